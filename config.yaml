@@ -15,8 +15,14 @@ lock_on: false
 # How far the listener's head has turned, from a tracker. (-360 to 360)
 yaw_deg: 0.0
 
-# How to separate. (bypass, dsb, binary, soft, smoothed, learned, rvm, rvm-hard, pitch)
+# How to separate: one of these, or an installed plug-in. (bypass, dsb, binary, soft, smoothed, learned, rvm, rvm-hard, pitch)
 method: "learned"
+
+# Values for the parameters that your own method and stages declare.
+parameters: null
+
+# Run the papers' methods just as their equations state them.
+as_published: false
 
 # Fill in masked cells from a model of clean speech.
 reconstruct: false

@@ -10,8 +10,8 @@ import soxr
 from pyrnnoise import rnnoise
 
 from rtsep import Config, Processor
-from rtsep.design import steering
-from rtsep.design.heads import unit_vectors
+from rtsep.arrays import steering
+from rtsep.arrays.heads import unit_vectors
 from rtsep.lab.benchmark import circle_scene
 from rtsep.lab.scene import Scene
 

@@ -31,13 +31,13 @@ import soundfile
 
 from rtsep import Config, Live, Processor
 from rtsep.control.dashboard import serving_dashboard
-from rtsep.dsp.jit import OPTIONS
-from rtsep.dsp.live.callback import Job
-from rtsep.dsp.native import call, shaped
-from rtsep.io import portaudio
-from rtsep.io.stats import call_times
-from rtsep.io.stream import Stream, negotiate
 from rtsep.lab.benchmark import circle_scene
+from rtsep.live import portaudio
+from rtsep.live.callback import Job
+from rtsep.live.stats import call_times
+from rtsep.live.stream import Stream, negotiate
+from rtsep.runtime.jit import OPTIONS
+from rtsep.runtime.native import call, shaped
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import Jack

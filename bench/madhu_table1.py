@@ -1,4 +1,4 @@
-"""Rerun Madhu's Table 1 and draw his three figures.
+"""Rerun Madhu's Table 1 both tuned and as published, measure each departure, and draw his three figures.
 
     python bench/madhu_table1.py SPEECH [--recording FOLDER] [--figures FOLDER]
 
@@ -6,19 +6,24 @@ SPEECH has a folder for each speaker, named f_* or m_*. --recording adds the tab
 """
 
 import argparse
+import contextlib
 import dataclasses
 import functools
 import itertools
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import common
 import numpy as np
 
 from rtsep import Config, Processor
-from rtsep.design.arrays import MicArray
-from rtsep.io.audio import read_audio
+from rtsep.arrays.geometry import MicArray
+from rtsep.assembly import build
+from rtsep.dsp.spatial.tuning import PUBLISHED, TUNED
+from rtsep.files.audio import read_audio
 from rtsep.lab import plots
 from rtsep.lab.acoustics import Stay, below, rms
 from rtsep.lab.evaluate import mean, measure, paper_measures, run
@@ -26,6 +31,7 @@ from rtsep.lab.recipe import Recipe, Voice
 from rtsep.lab.rooms import Place, Shoebox
 from rtsep.lab.scene import Scene
 from rtsep.lab.simulate import open_room, simulate
+from rtsep.methods.madhu import cepstral, masks
 
 SECONDS = 5
 METHODS = ("dsb", "binary", "soft", "smoothed")
@@ -46,31 +52,56 @@ def recipe(name: str, target: Path, other: Path, t60_s: float = 0.6, seed: int =
     return Recipe(name, array, room, first, [second], fast=False, noise="white", seed=seed, seconds=SECONDS, snr_db=10)
 
 
-def paper_config(method: str) -> Config:
-    return Config(method=method, max_attenuation_db=100)
+def paper_config(method: str, as_published: bool = False) -> Config:
+    return Config(method=method, max_attenuation_db=100, as_published=as_published)
 
 
-def rerun(name: str, voices: list[Path]) -> list[list[object]]:
+def scenes_of(name: str, voices: list[Path]) -> list[Scene]:
     room, array, field = open_room(recipe(name, *voices[:2]), np.random.default_rng(0))
-    shared, found = (
-        (SimpleNamespace(response=functools.cache(room.response)), array, field),
-        {method: [] for method in METHODS},
-    )
-    for seed, pair in enumerate(itertools.permutations(voices, 2)):
-        scene = simulate(recipe(name, *pair, seed=seed), shared)
-        for method in METHODS:
-            found[method].append(paper_measures(scene, run(scene, paper_config(method))))
-    return [
-        [
-            name,
-            label,
-            *(
-                f"{mean(found[method])[key]:.2f} ({theirs:.2f})" if theirs else "-"
-                for method, theirs in zip(METHODS, row, strict=True)
-            ),
-        ]
-        for (key, label), row in zip(ROWS.items(), PAPER[name], strict=True)
-    ]
+    shared = SimpleNamespace(response=functools.cache(room.response)), array, field
+    pairs = enumerate(itertools.permutations(voices, 2))
+    return [simulate(recipe(name, *pair, seed=seed), shared) for seed, pair in pairs]
+
+
+def measured(scenes: list[Scene], config: Config) -> dict[str, float]:
+    return mean([paper_measures(scene, run(scene, config)) for scene in scenes])
+
+
+def table_1(name: str, scenes: list[Scene], as_published: bool) -> Iterator[list[object]]:
+    found = [measured(scenes, paper_config(method, as_published)) for method in METHODS]
+    for (key, label), row in zip(ROWS.items(), PAPER[name], strict=True):
+        cells = (f"{ours[key]:.2f} ({theirs:.2f})" if theirs else "-" for ours, theirs in zip(found, row, strict=True))
+        yield [name, label, *cells]
+
+
+def undone(*fields: str) -> contextlib.AbstractContextManager:
+    return mock.patch.object(build, "TUNED", TUNED._replace(**{name: getattr(PUBLISHED, name) for name in fields}))
+
+
+def departures(scenes: list[Scene]) -> None:
+    """The change in each measure that comes from one departure, with all the others in place."""
+    cases = {
+        "Bins weighted": ("soft", undone("weigh_bins")),
+        "Aliases settled": ("soft", undone("alias_pull")),
+        "Memory": ("soft", undone("slow_s", "fast_s")),
+        "A uniform floor": ("soft", undone("least_floor", "most_spread_deg")),
+        "A higher floor in the mask": ("soft", undone("floor_factor", "blind_deg", "decay_odds")),
+        "Wider components": ("soft", undone("spread_factor", "error_share")),
+        "Tempered priors": ("soft", undone("prior_power")),
+        "Threshold": ("binary", mock.patch.object(masks, "THRESHOLD", masks.PUBLISHED_THRESHOLD)),
+        "Exponent": ("smoothed", mock.patch.object(cepstral, "EXPONENT", 1.0)),
+    }
+
+    def figures(method: str) -> np.ndarray:
+        found = mean([measure(scene, run(scene, paper_config(method))) for scene in scenes])
+        return np.array([found[key] for key in ("sinr_gain_db", "distortion_db", "sdr_db", "estoi")])
+
+    tuned, rows = {method: figures(method) for method in METHODS[1:]}, []
+    for label, (method, change) in cases.items():
+        with change:
+            *decibels, estoi = tuned[method] - figures(method)
+        rows.append([label, method, *(f"{value:+.1f}" for value in decibels), f"{estoi:+.3f}"])
+    common.table(["Departure", "Method", "SINR", "Distortion", "SDR", "ESTOI"], rows)
 
 
 def on_recording(folder: Path) -> None:
@@ -125,7 +156,11 @@ if __name__ == "__main__":
         parser.add_argument(option, type=Path)
     given = parser.parse_args()
     chosen = [*common.speakers(given.speech, "f_")[:5], *common.speakers(given.speech, "m_")[:5]]
-    common.table(["Array", "dB (the paper's)", *METHODS], [row for name in ARRAYS for row in rerun(name, chosen)])
+    mixed = {name: scenes_of(name, chosen) for name in ARRAYS}
+    for published in (False, True):
+        lines = [row for name, scenes in mixed.items() for row in table_1(name, scenes, published)]
+        common.table(["As published" if published else "Tuned", "dB (the paper's)", *METHODS], lines)
+    departures(mixed["5 microphones"][::3])
     if given.recording:
         on_recording(given.recording)
     if given.figures:

@@ -8,7 +8,7 @@ import soxr
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice
 
-from rtsep.io.audio import write_audio
+from rtsep.files.audio import write_audio
 from rtsep.lab.acoustics import Stay
 from rtsep.lab.demo import ARRAY, AZIMUTHS_DEG, MIXTURE, VOICES
 from rtsep.lab.recipe import Recipe, Voice

@@ -19,12 +19,12 @@ import soundfile
 from websockets.sync.client import connect
 
 from rtsep import Config, Processor, separate
-from rtsep.config import METHODS
+from rtsep.arrays.array_files import write_array
 from rtsep.control.dashboard import serving_dashboard
 from rtsep.control.playback import Playback
-from rtsep.design.array_files import write_array
 from rtsep.lab.benchmark import circle_scene, pace
 from rtsep.lab.scene import Scene
+from rtsep.methods.table import BUILT_IN
 from rtsep.processor import pieces
 
 SECONDS, SEED = 30, 7
@@ -82,7 +82,7 @@ def in_blocks(scene: Scene, method: str, size: int) -> float:
 def interfaces() -> None:
     scene, rows, sizes = circle_scene(4, 16_000, SECONDS, SEED), [], (16, 64, 512, 4096)
     short, long, whole = saved(scene, 1), saved(scene, 601), np.tile(scene.mixture, (10, 1))
-    for method in METHODS:
+    for method in BUILT_IN:
         config, options = (
             config_for(scene, method=method),
             ("--array", "array.yaml", "--azimuth", scene.azimuth_deg, "--method", method),

@@ -6,25 +6,31 @@ VOICE is a folder of one speaker's sentences. NOISE has train/ and test/, with t
 """
 
 import argparse
+import contextlib
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+from unittest import mock
 
 import common
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.metrics import mutual_info_score
 from sklearn.svm import SVC
 
 from rtsep import Config
-from rtsep.design.models import save_model
-from rtsep.dsp.jit import aligned, zeros
-from rtsep.dsp.monaural import reconstruct
-from rtsep.dsp.monaural.bands import BANDS, triangles
-from rtsep.io.audio import audio_files, read_audio
+from rtsep.files.audio import audio_files, read_audio
 from rtsep.lab import plots
 from rtsep.lab.metrics import sinr_db
+from rtsep.methods.models import save_model
+from rtsep.methods.weiss_ellis import features, reconstruct
+from rtsep.methods.weiss_ellis.bands import BANDS, triangles
 from rtsep.processor import Processor, pieces
-from rtsep.training.frames import at_snr, clean_frames, labelled_frames
+from rtsep.runtime.jit import aligned, zeros
+from rtsep.runtime.records import Counter
+from rtsep.training import frames
+from rtsep.training import rvm as rvm_training
+from rtsep.training.frames import TIMING, at_snr, clean_frames, labelled_frames
 from rtsep.training.gmm import train_gmm
 from rtsep.training.rvm import train_rvm
 
@@ -68,14 +74,14 @@ def masks_of(config: Config, mixture: np.ndarray) -> tuple[np.ndarray, np.ndarra
     processor, rows = Processor(config, RATE_HZ), []
     for block in pieces(mixture, HOP):
         processor.process(block)
-        rows.append((processor.engine.pipeline.estimate.dry.copy(), processor.engine.pipeline.frame.power.copy()))
+        rows.append((processor.engine.pipeline.frame.gain.copy(), processor.engine.pipeline.frame.power.copy()))
     return tuple(np.swapaxes(rows, 0, 1))
 
 
-def reconstructed(masks: np.ndarray, powers: np.ndarray, gmm: dict) -> np.ndarray:
+def reconstructed(masks: np.ndarray, powers: np.ndarray, gmm: dict, as_published: bool = False) -> np.ndarray:
     level, model, gains = (
-        reconstruct.make_speech_level(256, 0.008),
-        reconstruct.make_reconstructor(gmm, 256),
+        reconstruct.make_speech_level(TIMING.frequency_hz, TIMING.step_s),
+        reconstruct.make_reconstructor(gmm, TIMING.frequency_hz, as_published),
         zeros(*masks.shape),
     )
     for gain, mask, power in zip(gains, masks, powers, strict=True):
@@ -97,11 +103,17 @@ def trial(speech: np.ndarray, noise: np.ndarray, model: Path, gmm: dict) -> dict
     truth, masks, found = parts[:, 0] > parts[:, 1], {}, {}
     for system in SYSTEMS[:-1]:
         masks[system], powers = masks_of(Config(method=system, model=None if system == "pitch" else model), mixture)
-    masks["oracle"] = truth @ triangles()
+    masks["oracle"] = truth @ triangles(TIMING.frequency_hz)
     for system, mask in masks.items():
         found[system] = output_snr_db(mask, mixture, speech)
         found[f"{system} + GMM"] = output_snr_db(reconstructed(mask, powers, gmm), mixture, speech)
-    kept = {system: masks[system][:, triangles().argmax(1)] > 0.5 for system in ("pitch", "rvm-hard")}
+        found[f"{system} + GMM as published"] = output_snr_db(reconstructed(mask, powers, gmm, True), mixture, speech)
+    found["pitch as published"] = output_snr_db(
+        masks_of(Config(method="pitch", as_published=True), mixture)[0], mixture, speech
+    )
+    kept = {
+        system: masks[system][:, triangles(TIMING.frequency_hz).argmax(1)] > 0.5 for system in ("pitch", "rvm-hard")
+    }
     for system, said in kept.items():
         found[f"{system} false positives"] = (said & ~truth).sum() / (~truth).sum()
         found[f"{system} deletions"] = (~said & truth).sum() / truth.sum()
@@ -119,19 +131,42 @@ def frames_of(speech: np.ndarray, kinds: list[np.ndarray]) -> tuple[np.ndarray, 
         for noise in kinds
         for snr_db in SNRS_DB
     ]
-    features, parts = (np.concatenate([mix[part][n :: len(mixes)] for n, mix in enumerate(mixes)]) for part in range(2))
-    return features, parts[:, 0] > parts[:, 1]
+    stacked, parts = (np.concatenate([mix[part][n :: len(mixes)] for n, mix in enumerate(mixes)]) for part in range(2))
+    return stacked, parts[:, 0] > parts[:, 1]
+
+
+def accuracy(rvm: dict, test: tuple) -> float:
+    distances = cdist(test[0] @ rvm["projection"], rvm["vectors"], "sqeuclidean")
+    return float(((np.exp(-0.5 * distances) @ rvm["weights"] + rvm["bias"] > 0) == test[1]).mean())
 
 
 def against_svm(rvm: dict, training: tuple, test: tuple) -> None:
-    points, unseen = (features @ rvm["projection"] for features in (training[0], test[0]))
+    points, unseen = (each @ rvm["projection"] for each in (training[0], test[0]))
     machines = [SVC(gamma=0.5).fit(points, training[1][:, band]) for band in range(BANDS)]
-    scores = np.exp(-0.5 * ((unseen[:, None] - rvm["vectors"]) ** 2).sum(2)) @ rvm["weights"] + rvm["bias"]
     svm_right = np.transpose([machine.predict(unseen) for machine in machines]) == test[1]
     common.table(["Classifier", "Vectors a band", "Accuracy"], [
-        ["RVM", f"{np.count_nonzero(rvm['weights']) / BANDS:.0f}", f"{((scores > 0) == test[1]).mean():.1%}"],
+        ["RVM", f"{np.count_nonzero(rvm['weights']) / BANDS:.0f}", f"{accuracy(rvm, test):.1%}"],
         ["SVM", f"{np.mean([machine.support_.size for machine in machines]):.0f}", f"{svm_right.mean():.1%}"],
     ])  # fmt: skip
+
+
+def feature_departures(speech: list[np.ndarray], noise: list[list[np.ndarray]]) -> None:
+    """The RVM's accuracy with each change to the paper's features undone. Each list is for training, then testing."""
+    cases = {
+        "As shipped": contextlib.nullcontext(),
+        "No principal components": mock.patch.object(rvm_training, "DIMENSIONS", features.FEATURES),
+        "No background taken off": mock.patch.object(frames, "make_context", _context_with_no_background),
+    }
+    rows = []
+    for label, change in cases.items():
+        with change:
+            training, test = map(frames_of, speech, noise)
+            rows.append([label, f"{accuracy(train_rvm(*training, 0, int), test):.1%}"])
+    common.table(["Features", "Accuracy"], rows)
+
+
+def _context_with_no_background(*arguments) -> features.Context:
+    return features.make_context(*arguments)._replace(rise=0.0, fall=0.0, frames=Counter(value=2**60))
 
 
 def draw(means: dict, path: Path) -> None:
@@ -176,11 +211,13 @@ if __name__ == "__main__":
     voice = np.concatenate([read_audio(path, RATE_HZ)[0][:, 0] for path in audio_files(given.voice)])
     for_rvm, for_gmm, for_test = voice[: 20 * RATE_HZ], voice[: 80 * RATE_HZ], voice[-20 * RATE_HZ :]
     groups = noises(given.noise, for_gmm)
-    training = frames_of(for_rvm, [noise[: noise.size // 2] for noise in groups["seen"].values()])
+    for_training = [noise[: noise.size // 2] for noise in groups["seen"].values()]
+    training = frames_of(for_rvm, for_training)
     groups["seen"] = {name: noise[noise.size // 2 :] for name, noise in groups["seen"].items()}
     rvm = train_rvm(*training, 0, int)
     gmm = {name: array.astype(np.float32) for name, array in train_gmm(clean_frames(for_gmm), 0, int).items()}
     against_svm(rvm, training, frames_of(for_test, list(groups["seen"].values())))
+    feature_departures([for_rvm, for_test], [for_training, list(groups["seen"].values())])
     rows = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         save_model(model := Path(folder) / "rvm.npz", "rvm", rvm)

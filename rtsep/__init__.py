@@ -5,21 +5,44 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rtsep.config import Config
-    from rtsep.dsp.user_stages import Frame, kernel
-    from rtsep.errors import DeviceError, InputError, RtsepError
-    from rtsep.io.live import Live
+    from rtsep.dsp.method_frame import MethodFrame, split_complex
+    from rtsep.dsp.parameter import Parameter
+    from rtsep.dsp.stage_driver import Frame
+    from rtsep.errors import DeviceError, InputError, PlugInError, RtsepError
+    from rtsep.live.live import Live
+    from rtsep.methods.setup import Setup
     from rtsep.processor import Processor, separate
+    from rtsep.runtime.jit import kernel
 
-__all__ = ["Config", "DeviceError", "Frame", "InputError", "Live", "Processor", "RtsepError", "kernel", "separate"]
+__all__ = [
+    "Config",
+    "DeviceError",
+    "Frame",
+    "InputError",
+    "Live",
+    "MethodFrame",
+    "Parameter",
+    "PlugInError",
+    "Processor",
+    "RtsepError",
+    "Setup",
+    "kernel",
+    "separate",
+    "split_complex",
+]
 
 # Names load on first use, so that `rtsep --help` never waits for Numba.
 _HOMES = {
     "Config": "config",
-    "Live": "io.live",
+    "Frame": "dsp.stage_driver",
+    "Live": "live.live",
+    "MethodFrame": "dsp.method_frame",
+    "Parameter": "dsp.parameter",
     "Processor": "processor",
+    "Setup": "methods.setup",
+    "kernel": "runtime.jit",
     "separate": "processor",
-    "Frame": "dsp.user_stages",
-    "kernel": "dsp.user_stages",
+    "split_complex": "dsp.method_frame",
 }
 
 

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from rtsep import values
 from rtsep.errors import InputError
-from rtsep.storage import read_yaml
+from rtsep.methods import table
+from rtsep.parsing import values
+from rtsep.parsing.storage import read_yaml
 
-SPATIAL_METHODS = ("dsb", "binary", "soft", "smoothed")
-MONAURAL_METHODS = ("rvm", "rvm-hard", "pitch")
-METHODS = ("bypass", *SPATIAL_METHODS, "learned", *MONAURAL_METHODS)
 ARRAY_SETTINGS = ("array", "channel", "array_unit", "upright", "mirror", "rotate_deg", "front_to_rear_mm")
 FILE_LATENCY_MS, LIVE_LATENCY_MS = 32.0, 8.0
 
@@ -21,7 +19,7 @@ FILE_LATENCY_MS, LIVE_LATENCY_MS = 32.0, 8.0
 @dataclass(frozen=True)
 class Setting:
     help: str
-    kind: Literal["number", "whole", "flag", "choice", "source", "text"] = "number"
+    kind: Literal["number", "whole", "flag", "choice", "source", "text", "method", "parameters"] = "number"
     low: float = 0.0
     high: float = 0.0
     choices: tuple[str, ...] = ()
@@ -42,6 +40,12 @@ class Setting:
             return values.flag(name, value)
         if self.kind == "choice":
             return values.choice(name, value, self.choices)
+        if self.kind == "method":
+            return _parse_method(name, value)
+        if self.kind == "parameters":
+            return {
+                str(key): values.number(str(key), each) for key, each in values.mapping(name, value).items()
+            } or None
         if self.kind == "text":
             return str(value)
         if name in ("model", "gmm") and not isinstance(value, str | os.PathLike):
@@ -49,8 +53,19 @@ class Setting:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _parse_method(name: str, value: Any) -> Any:
+    if isinstance(value, str) and table.is_code(value):
+        return value.strip()
+    if callable(value) or hasattr(value, "estimate"):
+        return value
+    is_built_in = str(value).strip().lower() in table.BUILT_IN  # then no time goes on looking for installed ones
+    return values.choice(name, value, table.BUILT_IN if is_built_in else table.named_methods())
+
+
 def _setting(default: Any, help: str, **details: Any) -> Any:
-    return dataclasses.field(default=default, metadata={"setting": Setting(help, **details)})
+    return dataclasses.field(
+        default=default, hash=details.get("kind") != "parameters", metadata={"setting": Setting(help, **details)}
+    )
 
 
 @dataclass(frozen=True, init=False)
@@ -76,7 +91,17 @@ class Config:
     yaw_deg: float = _setting(
         0.0, "How far the listener's head has turned, from a tracker.", low=-360, high=360, live=True
     )
-    method: str = _setting("learned", "How to separate.", kind="choice", choices=METHODS, live=True)
+    method: Any = _setting(
+        "learned",
+        "How to separate: one of these, or an installed plug-in.",
+        kind="method",
+        choices=tuple(table.BUILT_IN),
+        live=True,
+    )
+    parameters: dict[str, float] | None = _setting(
+        None, "Values for the parameters that your own method and stages declare.", kind="parameters"
+    )
+    as_published: bool = _setting(False, "Run the papers' methods just as their equations state them.", kind="flag")
     reconstruct: bool = _setting(False, "Fill in masked cells from a model of clean speech.", kind="flag", live=True)
     profile: str = _setting(
         "listening",
@@ -132,6 +157,14 @@ class Config:
     def replace(self, **changes: Any) -> Self:
         return type(self)(**vars(self) | changes)
 
+    def parameter(self, name: str) -> float:
+        return (self.parameters or {})[name]
+
+    def live_values(self) -> dict[str, Any]:
+        """All that may change while running, parameters included, as JSON would hold it."""
+        settings = {name: value for name, value in vars(self).items() if SETTINGS[name].live}
+        return settings | {"method": table.name_of(self.method)} | (self.parameters or {})
+
     def with_array(self, array: Any) -> Self:
         """These settings for an array that is already mounted."""
         return self.replace(**dict.fromkeys(ARRAY_SETTINGS) | {"array": array})
@@ -140,7 +173,7 @@ class Config:
         """Every setting under its explanation, as `load` reads it."""
         lines = []
         for name, setting in SETTINGS.items():
-            value = getattr(self, name)
+            value = table.name_of(self.method) if setting.kind == "method" else getattr(self, name)
             if setting.kind == "source" and isinstance(value, str) and Path(value).is_file():
                 value = str(Path(value).resolve())
             text = json.dumps(
@@ -150,18 +183,31 @@ class Config:
         return "\n".join(lines)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a YAML file. Files that it names are looked for beside it first."""
+    def load(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
+        """Read a YAML file, whose settings `overrides` beat. Files that it names are looked for beside it first.
+
+        A file cannot name code: a method of your own must be among the overrides.
+        """
         path = Path(path)
         settings = read_yaml(path)
         for name, value in settings.items():
             names_file = name in SETTINGS and SETTINGS[name].kind == "source" and isinstance(value, str)
             if names_file and len(value) < 250 and (path.parent / value).is_file():
                 settings[name] = path.parent / value
+        method = str(settings.pop("method", "")) if "method" in overrides else str(settings.get("method", ""))
+        if "method" not in overrides and table.is_code(method):
+            raise InputError(
+                f"{path} names the method {method[:80]!r}, but a file may not run code. "
+                "If you trust it, also give it with --method."
+            )
+        if method and method != table.name_of(overrides.get("method", method)):
+            settings.pop("parameters", None)  # they were another method's
         try:
-            return cls(**values.mapping("setting", settings, SETTINGS))
+            config = cls(**values.mapping("setting", settings, SETTINGS))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+        parameters = (config.parameters or {}) | (overrides.get("parameters") or {})
+        return config.replace(**overrides | {"parameters": parameters})
 
 
 SETTINGS: dict[str, Setting] = {field.name: field.metadata["setting"] for field in dataclasses.fields(Config)}

@@ -12,6 +12,10 @@ class InputError(RtsepError, ValueError):
     """A setting, file or block of audio that rtsep cannot use."""
 
 
+class PlugInError(InputError):
+    """A user's method or stage could not be loaded, raised an exception, or gave values that are not finite."""
+
+
 class DeviceError(RtsepError):
     """A sound device, or PortAudio itself, is missing or has failed."""
 

@@ -1,5 +1,6 @@
 """The pipeline for Python programs: blocks in, blocks out."""
 
+import functools
 import logging
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,18 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rtsep.attachments import Attachments
-from rtsep.build import array_for, build, controls_for, lay_out
-from rtsep.config import SETTINGS, Config
-from rtsep.design.arrays import MOST_CHANNELS, MicArray
-from rtsep.dsp import ring
-from rtsep.dsp.engine import Engine, needs_compiling
-from rtsep.dsp.telemetry import CAPACITY, RECORD, VIEW
-from rtsep.errors import InputError
-from rtsep.notices import Notices
-from rtsep.snapshot import Record, Snapshot, make_snapshot
+from rtsep.arrays.geometry import MOST_CHANNELS, MicArray
+from rtsep.assembly.build import array_for, build, controls_for, lay_out
+from rtsep.assembly.notices import Notices
+from rtsep.assembly.plug_ins import PlugIns
+from rtsep.assembly.snapshot import Records, Snapshot, make_snapshot
+from rtsep.config import SETTINGS, Config, Setting
+from rtsep.dsp.engine import Engine
+from rtsep.dsp.telemetry import SUMMARIES, Details, Summary
+from rtsep.errors import InputError, unknown
+from rtsep.methods.table import is_code
+from rtsep.runtime import ring
+from rtsep.runtime.cache import is_cached
+from rtsep.runtime.jit import COMPILING
+from rtsep.runtime.records import as_row, dtype_of
 
 Audio = NDArray[np.float32]  # (samples, channels)
+HISTORY = 1000  # changes that are remembered for a recorder
 
 log = logging.getLogger(__name__)
 
@@ -69,21 +75,21 @@ class Processor:
         parts: int = 1,
         spare_channels: bool = False,
     ) -> None:
-        self.config, self.layout = config, lay_out(config, rate_hz, channels, spare_channels)
+        self.layout = lay_out(config, rate_hz, channels, spare_channels)
+        self._channels_in = functools.cache(lambda width: array_for(config).heard_in(width).channels)
         pipeline = build(config, self.layout, parts)
-        self.attachments = Attachments(self.layout, pipeline)
-        self.notices = Notices(self.layout, pipeline, self.attachments)
-        if needs_compiling():
+        if COMPILING and not is_cached(Engine.__module__):
             log.warning("Compiling the signal path for this machine. This happens once, and takes up to a minute.")
-        self.attachments.provide(config)
-        if stages:
-            self.attachments.add_stages(stages)
-        self.engine = Engine(pipeline, self.attachments)
+        self.plug_ins = PlugIns(config, self.layout, pipeline, stages)
+        self.config = self.plug_ins.with_parameters(config, config.parameters or {})
+        self.notices = Notices(self.layout, pipeline, self.plug_ins)
+        self.engine = Engine(pipeline, self.plug_ins)
         self.rate_hz, self.delay_samples = self.layout.timing.rate_hz, self.layout.timing.delay
         self.channels: int = pipeline.hop_in.shape[1]
         self.outputs: int = pipeline.hop_out.shape[1]
-        self.history = {1: config}  # recent settings, by the version that telemetry reports
-        self._setting = threading.Lock()
+        self.history: dict[int, Config] = {}  # recent settings, by the version that telemetry reports
+        self._setting, self._on_audio_thread = threading.RLock(), False
+        self._publish(self.config)
 
     def _fitted(self, block: ArrayLike) -> Audio:
         audio, array = as_audio(block), self.layout.array
@@ -91,7 +97,7 @@ class Processor:
             return audio
         _refuse_transposed(audio, array)
         fitted = np.zeros((len(audio), self.channels), np.float32)
-        fitted[:, array.channels] = audio[:, array_for(self.config).heard_in(audio.shape[1]).channels]
+        fitted[:, array.channels] = audio[:, self._channels_in(audio.shape[1])]
         return fitted
 
     def process(self, block: ArrayLike) -> Audio:
@@ -106,8 +112,7 @@ class Processor:
             audio = self._fitted(block)
         out = np.empty((len(audio), self.outputs), np.float32)
         self.engine.run(audio, out)
-        if self.attachments.failures:
-            raise self.attachments.failures[0]
+        self.plug_ins.check()
         return out
 
     def aligned(self, blocks: Iterable[ArrayLike]) -> Iterator[Audio]:
@@ -121,32 +126,76 @@ class Processor:
         self.notices.conclude()
         yield self.process(np.zeros((self.delay_samples, self.channels), np.float32))[early:]
 
+    def _publish(self, config: Config) -> None:
+        controls = controls_for(config, self.layout)
+        self.plug_ins.fill(controls, config)
+        self.config = config
+        if not (self._on_audio_thread and self.needs_python):
+            controls.version = next(reversed(self.history), 0) + 1
+            self.history[controls.version] = config
+            self.history.pop(controls.version - HISTORY, None)
+            ring.overwrite(self.engine.pipeline.control_ring, as_row(controls))
+
     def set(self, **changes: Any) -> None:
-        """Change live settings, from any thread. The sound fades to them, starting within 8 ms."""
+        """Change live settings and parameters, from any thread. The sound fades to them, starting within 8 ms.
+
+        A method that is new to this processor is loaded first, and compiled if need be, while the old one runs on.
+        """
         with self._setting:
-            config = self.config.replace(**changes)
-            for name in changes:
+            settings = {name: value for name, value in changes.items() if name in SETTINGS}
+            for name in settings:
                 if not SETTINGS[name].live:
-                    live = ", ".join(name for name, setting in SETTINGS.items() if setting.live)
+                    live = ", ".join(self.live_settings)
                     raise InputError(f"{name} cannot change while running: make a new Processor. These can: {live}.")
-            row = np.array([controls_for(config, self.layout)], np.float32)
-            self.attachments.provide(config)
-            version = next(reversed(self.history)) + 1
-            self.config = self.history[version] = config
-            self.history.pop(version - 1000, None)
-            ring.overwrite(self.engine.pipeline.control_ring, row)
+            if isinstance(method := settings.get("method"), str):
+                settings["method"] = self.plug_ins.users_methods.get(method, method)
+            config = self.config.replace(**settings)
+            parameters, declared = (
+                {name: changes[name] for name in changes.keys() - settings},
+                self.plug_ins.declared(config),
+            )
+            for name in parameters.keys() - declared.keys():
+                raise unknown("setting", name, [*SETTINGS, *declared])
+            self._publish(self.plug_ins.with_parameters(config, parameters))
+
+    def set_by_name(self, **changes: Any) -> None:
+        """As `set`, for changes that come from a file or a network: they can load no code."""
+        method = changes.get("method") or ""
+        if is_code(method) and str(method) not in self.plug_ins.users_methods:
+            raise InputError(f"The method {str(method)[:80]!r} is code, which only --method or Python may name.")
+        self.set(**changes)
+
+    @property
+    def live_settings(self) -> dict[str, Setting]:
+        """All that `set` takes now: the live settings, then the parameters of the method and the stages."""
+        return {name: each for name, each in SETTINGS.items() if each.live} | self.plug_ins.declared(self.config)
+
+    @property
+    def needs_python(self) -> bool:
+        """Whether the method or a stage is plain Python, which must stay off the audio thread."""
+        return any(plug_in.is_python for plug_in in self.plug_ins.in_use(self.config))
+
+    def run_on_audio_thread(self, wanted: bool) -> bool:
+        """Say where the engine is about to run. True if that may be the audio thread.
+
+        While it is, a change that needs Python is held back until this is called again.
+        """
+        with self._setting:
+            self._on_audio_thread = wanted and not self.needs_python
+            self._publish(self.config)
+            return self._on_audio_thread
 
     @property
     def longest_unread_block(self) -> int:
         """Samples that may be processed between calls of `records` with none lost."""
-        return CAPACITY // 2 * self.layout.timing.hop * self.layout.timing.hops_per_estimate
+        return SUMMARIES // 2 * self.layout.timing.hop * self.layout.timing.hops_per_estimate
 
-    def records(self, since: int) -> tuple[int, Record]:
-        """How many estimates have been made, and the telemetry of those after the first `since` that is still held."""
-        telemetry = self.engine.pipeline.telemetry.log
-        count = ring.waiting(telemetry)
-        rows = telemetry.rows[np.arange(max(since, count - CAPACITY * 3 // 4), count) % CAPACITY]
-        return count, rows.view(RECORD)[:, 0]
+    def records(self, since: int) -> tuple[int, Records]:
+        """How many estimates have been made, and the summaries of those after the first `since` that are still held."""
+        summaries = self.engine.pipeline.telemetry.summaries
+        count = ring.waiting(summaries)
+        rows = summaries.rows[np.arange(max(since, count - SUMMARIES * 3 // 4), count) % SUMMARIES]
+        return count, rows.view(dtype_of(Summary))[:, 0]
 
     def time_of(self, count: int) -> float:
         """The time in the input at which estimate number `count`, from 1, was made."""
@@ -155,11 +204,10 @@ class Processor:
 
     def snapshot(self) -> Snapshot:
         """The talkers, levels and spectra of the latest estimate. Safe from any thread."""
-        row = np.zeros(VIEW.itemsize // 4, np.float32)
-        count, record = ring.latest(self.engine.pipeline.telemetry.views, row), row.view(VIEW)[0]
-        layout, timing = self.layout, self.layout.timing
-        time_s = self.time_of(count) if count else 0.0
-        return make_snapshot(record, time_s, layout.grid, layout.array.mics, timing.frequency_hz, timing.frame / 2)
+        telemetry, summary, details = self.engine.pipeline.telemetry, Summary(), Details()
+        count = ring.latest(telemetry.summaries, as_row(summary)[0])
+        ring.latest(telemetry.latest_details, as_row(details)[0])
+        return make_snapshot(summary, details, self.time_of(count) if count else 0.0, self.layout)
 
 
 def pieces(audio: Audio, length: int) -> Sequence[Audio]:

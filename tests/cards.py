@@ -9,7 +9,7 @@ import types
 import numpy as np
 from scenes import RATE, scene
 
-from rtsep.dsp.live.callback import compiled_callback
+from rtsep.live.callback import compiled_callback
 
 
 class RefusalError(Exception):

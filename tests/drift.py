@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from rtsep.dsp.live import bridge
-from rtsep.dsp.ring import make_ring, push
+from rtsep.live import bridge
+from rtsep.runtime.ring import make_ring, push
 
 TONE_HZ, JITTER_S = 1000.0, 50e-6
 IN_BLOCK_S, OUT_BLOCK_S = 0.004, 0.005
@@ -38,7 +38,7 @@ def _one_second(state, ring, clocks, true_hz, block, out, stalled_side, stall_st
             out[index] = np.nan
         else:
             bridge.cross(state, ring, out[index], int(1e9 * (now + JITTER_S * np.random.random())))
-            delay_s = now + OUT_BLOCK_S - (state.reader[bridge.POSITION] + clocks[0] - ring.counts[0]) / true_hz
+            delay_s = now + OUT_BLOCK_S - (state.reader.position + clocks[0] - ring.written.value) / true_hz
     return delay_s
 
 
@@ -60,4 +60,4 @@ def cross_two_clocks(ppm, seconds, input_hz=16_000, output_hz=48_000, stall=("no
         pieces = np.nan_to_num(out.reshape(10, -1))
         errors_db.append(10 * np.log10(((pieces - pieces @ tone @ tone.T) ** 2).mean(1).max() / 0.125))
         largest = max(largest, np.abs(np.diff(out[np.isfinite(out)])).max())
-    return Crossing(delays_ms, errors_db, largest, *state.shared[[bridge.UNDERRUNS, bridge.BACKLOGS]])
+    return Crossing(delays_ms, errors_db, largest, state.reader.underruns, state.reader.backlogs)

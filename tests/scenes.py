@@ -5,8 +5,8 @@ import functools
 import numpy as np
 
 import rtsep
-from rtsep.design.arrays import MicArray
-from rtsep.design.heads import unit_vectors
+from rtsep.arrays.geometry import MicArray
+from rtsep.arrays.heads import unit_vectors
 from rtsep.lab.acoustics import Stay
 from rtsep.lab.metrics import decibels, estoi
 from rtsep.lab.recipe import Recipe, Voice

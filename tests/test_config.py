@@ -3,10 +3,8 @@ from pathlib import Path
 import pytest
 
 import rtsep
-from rtsep import config
 from rtsep.cli.process import CODINGS
-from rtsep.dsp import controls
-from rtsep.io import pcm
+from rtsep.files import pcm
 
 ROOT = Path(__file__).parents[1]
 
@@ -17,7 +15,6 @@ def test_config_yaml_explains_the_defaults():
 
 
 def test_names_that_are_repeated_to_keep_help_quick_agree():
-    assert config.METHODS == controls.METHODS
     assert set(CODINGS) == set(pcm.CODINGS)
 
 

@@ -10,9 +10,9 @@ import soundfile
 from cards import card, respeaker
 from scenes import RATE, scene
 
+from rtsep.arrays.array_files import presets
 from rtsep.cli import display, rtsep
 from rtsep.control.playback import Playback
-from rtsep.design.array_files import presets
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from scenes import RATE, SQUARE, circle, config_for, level_db, noise, scene, separated
 
 import rtsep
-from rtsep.config import METHODS
-from rtsep.design import steering
-from rtsep.design.heads import unit_vectors
-from rtsep.lab.metrics import spectrogram
+from rtsep.arrays import steering
+from rtsep.arrays.heads import unit_vectors
+from rtsep.lab.metrics import sdr_db, spectrogram
+from rtsep.methods.table import BUILT_IN
 
 RATES = [8000, 16_000, 22_050, 32_000, 44_100, 48_000, 96_000]
 CEILING = 10 ** (-1 / 20)
@@ -28,7 +28,7 @@ def processor(rate_hz=RATE, **settings):
 
 
 @settings(max_examples=25)
-@given(st.lists(st.integers(0, 6000), max_size=30), st.sampled_from(METHODS), st.sampled_from([2, 5, 32]))
+@given(st.lists(st.integers(0, 6000), max_size=30), st.sampled_from(list(BUILT_IN)), st.sampled_from([2, 5, 32]))
 def test_any_split_into_blocks_gives_the_same_samples(cuts, method, latency_ms):
     audio, (whole, split) = (
         scene(40, 160).mixture[6000:12_000],
@@ -49,7 +49,7 @@ def test_bypass_is_microphone_0_at_the_declared_delay(rate_hz, latency_ms):
     assert running.delay_samples <= rate_hz * latency_ms / 1000
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BUILT_IN)
 def test_future_input_never_changes_past_output(method):
     audio = scene(40, 160).mixture[:RATE]
     changed = np.concatenate([audio[:9001], noise(RATE - 9001, 4)])
@@ -94,7 +94,7 @@ def test_a_large_constant_offset_changes_nothing(offsets, caplog):
     assert not caplog.text
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BUILT_IN)
 def test_bad_samples_stay_under_the_ceiling_and_poison_nothing(method):
     audio = scene(40, 160).mixture
     spoilt = audio.copy()
@@ -111,9 +111,10 @@ def test_the_whole_pipeline_allocates_nothing():
     program = """
 import ctypes, numpy as np, rtsep
 from numba.core.runtime import rtsys
-from rtsep.config import METHODS
-from rtsep.dsp.live import callback, tap
-from rtsep.dsp.native import make_handle
+from rtsep.methods.table import BUILT_IN
+from rtsep.live import callback
+from rtsep.live import tap
+from rtsep.runtime.handles import Handle
 from rtsep.lab.benchmark import circle_scene
 import numba
 
@@ -123,11 +124,11 @@ config = rtsep.Config(array=heard.array, binaural=True, audiogram="N2", feedback
 processor = rtsep.Processor(config, 16_000)
 job = callback.Job(processor.engine.function, processor.engine.state, 4, 2)
 routes = [callback.make_route(job, 16_000, 16_000, 2, 0, bridged, 1.0, tap.make_tap(6, 99_999)) for bridged in (0, 1)]
-handles, run = [make_handle(route, callback.ROUTE) for route in routes], callback.compiled_callback().ctypes
-routes[0].tap.flags[tap.OPEN] = 1
+handles, run = [Handle(route, callback.ROUTE) for route in routes], callback.compiled_callback().ctypes
+routes[0].tap.is_open.value = 1
 allocate, made = numba.njit(lambda: np.zeros(3).sum()), 0
 allocate()
-for method in METHODS:
+for method in BUILT_IN:
     processor.set(method=method)
     before = rtsys.get_allocation_stats().alloc
     for handle in handles[::-1]:
@@ -192,10 +193,31 @@ def test_mistakes_are_named(attempt, message):
 
 def test_an_engine_keeps_the_states_of_its_hooks_alive():
     processor = rtsep.Processor(rtsep.Config(method="pitch"), 16_000)
-    engine, hooks = processor.engine, weakref.ref(processor.attachments)
+    engine, hooks = processor.engine, weakref.ref(processor.plug_ins)
     del processor
     gc.collect()
     assert hooks() is not None
     del engine
     gc.collect()
     assert hooks() is None
+
+
+@pytest.mark.parametrize("ceiling_db", [-1, -12, -40])
+def test_the_ceiling_is_where_it_is_set(ceiling_db):
+    peak = np.abs(processor(method="bypass", ceiling_db=ceiling_db).process(noise(4000, 4, scale=1))).max()
+    assert ceiling_db - 0.1 < 20 * np.log10(peak) <= ceiling_db
+
+
+@pytest.mark.parametrize("method", BUILT_IN)
+def test_every_method_scores_alike_at_any_rate(method):
+    """The sound stops at 5 kHz, so that each rate holds all of it."""
+    heard = (
+        scene(40, 160)
+        if BUILT_IN[method].least_mics > 1
+        else scene(0, array=None, snr_db=0, distance_m=0.5, noise="babble")
+    )
+    mixture, scores = soxr.resample(heard.mixture, RATE, 10_400), []
+    for rate_hz in (16_000, 11_025, 12_000, 22_050, 44_100):
+        out = rtsep.separate(soxr.resample(mixture, 10_400, rate_hz), rate_hz, config_for(heard, method=method))
+        scores.append(sdr_db(soxr.resample(out[:, 0], rate_hz, RATE)[: 5 * RATE], heard.dry[: 5 * RATE, 0], RATE))
+    np.testing.assert_allclose(scores, scores[0], atol=0.5)

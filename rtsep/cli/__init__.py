@@ -38,7 +38,7 @@ class _ToStderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.getMessage() not in self._said_of_files:
             print(record.getMessage(), file=sys.stderr, flush=True)
-        if record.name.startswith("rtsep.design"):
+        if record.name.startswith("rtsep.arrays"):
             self._said_of_files.add(record.getMessage())
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import click
 
-from rtsep import values
 from rtsep.cli import options
 from rtsep.cli.terminal import print_json, print_table, progress
-from rtsep.config import SPATIAL_METHODS, Config
+from rtsep.config import Config
+from rtsep.methods.table import row_for
+from rtsep.parsing import values
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _OCTAVES = 10  # of the histogram, below the deadline
@@ -38,6 +39,7 @@ def _split(given: Sequence[str]) -> list[str]:
 @click.option("--rate", "rate_hz", type=click.IntRange(8000, 96_000), default=16_000, show_default=True)
 @click.option("--period-ms", type=click.FloatRange(0.1, 100), default=2, show_default=True, help="The deadline.")
 @click.option("--seconds", type=click.FloatRange(0.05, 3600), default=2, show_default=True, help="For each row.")
+@options.stages
 @options.as_json
 def command(
     methods: Sequence[str],
@@ -46,6 +48,7 @@ def command(
     rate_hz: int,
     period_ms: float,
     seconds: float,
+    stages: Sequence[str],
     as_json: bool,
 ) -> None:
     """Time the audio callback against its deadline, idle and under load. It needs no sound card."""
@@ -60,7 +63,7 @@ def command(
         (scene, config)
         for scene in scenes
         for config in configs
-        if scene.array.mics > 1 or config.method not in SPATIAL_METHODS
+        if scene.array.mics >= row_for(config.method).least_mics
     ]
     rows: list[dict[str, Any]] = []
     with progress("Timing", 2 * len(cases)) as advance:
@@ -75,7 +78,9 @@ def command(
                     }
                     rows.append(
                         case
-                        | dataclasses.asdict(pace(scene, config, max(round(period_ms * rate_hz / 1000), 1), seconds))
+                        | dataclasses.asdict(
+                            pace(scene, config, max(round(period_ms * rate_hz / 1000), 1), seconds, stages)
+                        )
                     )
                     advance(len(rows))
     if as_json:

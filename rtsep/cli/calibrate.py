@@ -3,11 +3,11 @@ from pathlib import Path
 
 import click
 
-from rtsep import values
 from rtsep.cli import options
 from rtsep.config import ARRAY_SETTINGS, Config
 from rtsep.errors import InputError
-from rtsep.storage import check_writable
+from rtsep.parsing import values
+from rtsep.parsing.storage import check_writable
 
 SIDES = {0.0: "the front", 90.0: "the left", 180.0: "the back", 270.0: "the right"}
 
@@ -36,13 +36,13 @@ def command(
     config: Config,
 ) -> None:
     """Settle rotation, mirroring, order and gains from speech at known sides. With no --array, learn the geometry."""
-    from rtsep.build import array_for
-    from rtsep.design.array_files import write_array
-    from rtsep.io import capture
-    from rtsep.io.files import check_apart
-    from rtsep.io.stream import listen_for
+    from rtsep.arrays.array_files import write_array
+    from rtsep.assembly.build import array_for
+    from rtsep.files.processing import check_apart
     from rtsep.lab import check
     from rtsep.lab.calibrate import calibrate
+    from rtsep.live import capture
+    from rtsep.live.stream import listen_for
 
     files = {azimuth_deg: path for azimuth_deg, path in zip(SIDES, (front, left), strict=False) if path}
     files |= {

@@ -26,11 +26,11 @@ def command(
     config: Config,
 ) -> int:
     """Diagnose channels and geometry, live or in a file. The status is 1 if there is a problem."""
-    from rtsep.build import array_for
-    from rtsep.design.steering import limits_of
-    from rtsep.io import capture
-    from rtsep.io.stream import listen_for
+    from rtsep.arrays.steering import limits_of
+    from rtsep.assembly.build import array_for
     from rtsep.lab import check
+    from rtsep.live import capture
+    from rtsep.live.stream import listen_for
 
     if inputs:
         audio, rate_hz = capture.opening_of(inputs, check.LONGEST_S)

@@ -16,9 +16,9 @@ from rtsep.config import Config
 @options.settings(("method", "latency_ms", "max_attenuation_db"))
 def command(out: Path, play: bool, as_json: bool, remote: Remote, config: Config) -> None:
     """Separate two synthetic voices, with no hardware."""
-    from rtsep.io import portaudio
-    from rtsep.io.audio import read_audio
+    from rtsep.files.audio import read_audio
     from rtsep.lab.demo import ARRAY, AZIMUTHS_DEG, MIXTURE, run_demo
+    from rtsep.live import portaudio
 
     if remote.wanted:
         remote.play([MIXTURE], config.replace(array=ARRAY, azimuth_deg=AZIMUTHS_DEG[0]))

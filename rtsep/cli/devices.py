@@ -11,9 +11,9 @@ from rtsep.errors import DeviceError
 @options.as_json
 def command(as_json: bool) -> None:
     """List sound devices, array presets, and which fits which."""
-    from rtsep.design.array_files import load_array, presets
-    from rtsep.io import portaudio
-    from rtsep.io.recognise import presets_by_device
+    from rtsep.arrays.array_files import load_array, presets
+    from rtsep.live import portaudio
+    from rtsep.live.recognise import presets_by_device
 
     try:
         fits = presets_by_device(portaudio.devices())

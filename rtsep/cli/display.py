@@ -13,7 +13,7 @@ from rich.live import Live as Screen
 from rich.text import Text
 
 from rtsep.config import SETTINGS
-from rtsep.io.live import Live
+from rtsep.live.live import Live
 
 REFRESH_S = 0.1
 # Escape sequences, then Windows' two-character codes.

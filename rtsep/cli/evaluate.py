@@ -9,7 +9,7 @@ import click
 from rtsep.cli import options
 from rtsep.cli.terminal import print_json, print_table, progress
 from rtsep.config import SETTINGS, Config
-from rtsep.storage import check_writable, replacing
+from rtsep.parsing.storage import check_writable, replacing
 
 if TYPE_CHECKING:
     from rtsep.lab.scene import Scene
@@ -24,12 +24,13 @@ def _variants(config: Config, methods: str, varied: Sequence[str]) -> dict[str, 
         if not equals:
             raise click.BadParameter(f"{item!r} should look like latency_ms=5,32.", param_hint="--vary")
         axes.append([(name.replace("-", "_"), choice) for choice in choices.split(",")])
-    return {
-        " ".join(value if name == "method" else f"{name}={value}" for name, value in chosen): config.replace(
-            **dict(chosen)
-        )
-        for chosen in itertools.product(*axes)
-    }
+    variants = {}
+    for chosen in itertools.product(*axes):
+        label = " ".join(value if name == "method" else f"{name}={value}" for name, value in chosen)
+        settings = {name: value for name, value in chosen if name in SETTINGS}
+        parameters = (config.parameters or {}) | {name: value for name, value in chosen if name not in SETTINGS}
+        variants[label] = config.replace(**settings | {"parameters": parameters})
+    return variants
 
 
 def _scenes(paths: Sequence[Path], target: Path | None, rest: Sequence[Path], config: Config) -> Iterator["Scene"]:
@@ -53,12 +54,15 @@ def _scenes(paths: Sequence[Path], target: Path | None, rest: Sequence[Path], co
     "methods",
     multiple=True,
     metavar="NAMES",
-    help="With commas between. By default, all that suit.",
+    help="Or MODULE:FUNCTION, with commas between. By default, all that suit.",
 )
-@click.option("--vary", multiple=True, metavar="SETTING=A,B", help="Compare values of any setting. Repeatable.")
+@click.option(
+    "--vary", multiple=True, metavar="SETTING=A,B", help="Compare values of any setting or parameter. Repeatable."
+)
 @click.option(
     "--report", "--html", "report", type=options.PATH, help="Write an HTML report, with spectrograms and players."
 )
+@options.stages
 @options.as_json
 @options.settings([name for name in SETTINGS if name != "method"])
 def command(
@@ -68,11 +72,12 @@ def command(
     methods: tuple[str, ...],
     vary: tuple[str, ...],
     report: Path | None,
+    stages: tuple[str, ...],
     as_json: bool,
     config: Config,
 ) -> None:
     """Measure methods and settings side by side. A SCENE is a YAML file, or a folder from `rtsep simulate`."""
-    from rtsep.io.files import check_apart
+    from rtsep.files.processing import check_apart
     from rtsep.lab import report as html
     from rtsep.lab.evaluate import evaluate, mean, tabulate
 
@@ -86,7 +91,7 @@ def command(
         for done, scene in enumerate(_scenes(paths, target, rest, config), 1):
             chosen = ",".join(methods) or (ARRAY_METHODS if scene.array.mics > 1 else MONO_METHODS)
             trials, figures = {}, {}
-            for label, trial, row in evaluate(scene, _variants(config, chosen, vary)):
+            for label, trial, row in evaluate(scene, _variants(config, chosen, vary), stages):
                 trials[label], figures[label] = trial, row
                 by_label[label].append(row)
             by_scene.append({"scene": scene.name, "results": figures})

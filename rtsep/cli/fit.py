@@ -18,8 +18,8 @@ NOT_MEDICAL = "rtsep is a research tool, not a medical device. Start at a low vo
 
 
 def print_gains(config: Config, err: bool = False) -> None:
-    from rtsep.design.prescriptions import CENTRES_HZ
-    from rtsep.fitting import gain_table, is_calibrated
+    from rtsep.hearing.fitting import gain_table, is_calibrated
+    from rtsep.hearing.prescriptions import CENTRES_HZ
 
     rows = [(label, *(f"{gain_db:z.0f}" for gain_db in gains_db)) for label, gains_db in gain_table(config).items()]
     print_table([f"{config.prescription} gain, dB", *(f"{hz:g}" for hz in CENTRES_HZ)], rows, err)
@@ -36,8 +36,8 @@ def print_gains(config: Config, err: bool = False) -> None:
 @options.settings(FITTING_SETTINGS)
 def command(plot: Path | None, as_json: bool, config: Config) -> None:
     """Show the gains prescribed for an audiogram."""
-    from rtsep.design.prescriptions import CENTRES_HZ
-    from rtsep.fitting import gain_table
+    from rtsep.hearing.fitting import gain_table
+    from rtsep.hearing.prescriptions import CENTRES_HZ
 
     if config.audiogram is None:
         raise click.UsageError("Give an --audiogram, such as N3.")

@@ -28,9 +28,9 @@ def command(
     as_json: bool,
 ) -> None:
     """Measure the round trip through a loopback. It plays a quiet hiss."""
-    from rtsep.io import portaudio
-    from rtsep.io.capture import connect_without_array
     from rtsep.lab import latency
+    from rtsep.live import portaudio
+    from rtsep.live.capture import connect_without_array
 
     source, sink = portaudio.find(input_device, "input"), portaudio.find(output_device, "output")
     connection = connect_without_array(source, sink, rate_hz, block)

@@ -11,7 +11,7 @@ from rtsep.cli.fit import print_gains
 from rtsep.cli.remote import Remote, remote_options
 from rtsep.cli.terminal import write_json
 from rtsep.config import Config
-from rtsep.storage import check_writable
+from rtsep.parsing.storage import check_writable
 
 ECHO_MS = 50
 
@@ -41,9 +41,9 @@ def command(
 ) -> None:
     """Separate a talker live. Use headphones."""
     from rtsep.cli.display import show
-    from rtsep.io.budget import breakdown
-    from rtsep.io.live import Live
-    from rtsep.io.recognise import AmbiguousArrayError
+    from rtsep.live.budget import breakdown
+    from rtsep.live.live import Live
+    from rtsep.live.recognise import AmbiguousArrayError
 
     if stats_path:
         check_writable(stats_path)

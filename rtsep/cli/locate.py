@@ -15,8 +15,8 @@ LEAST_SHARE = 0.1  # of the busiest talker's speech
 @options.settings(ARRAY_SETTINGS)
 def command(inputs: tuple[Path, ...], as_json: bool, config: Config) -> None:
     """List the talkers in a recording, most active first."""
-    from rtsep.io.files import take_census
-    from rtsep.io.sources import open_source
+    from rtsep.files.processing import take_census
+    from rtsep.files.sources import open_source
 
     options.announce(config)
     with open_source(inputs) as source, progress(source.name, source.frames) as advance:

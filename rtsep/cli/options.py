@@ -1,8 +1,6 @@
 """Options that several commands share, made from the settings in config.py."""
 
 import functools
-import pkgutil
-import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,14 @@ from rtsep.config import SETTINGS, Config
 Command = Callable[..., Any]
 
 PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
-_METAVARS = {"number": "NUMBER", "whole": "INDEX", "choice": "NAME", "source": "NAME|FILE", "text": "TEXT"}
+_METAVARS = {
+    "number": "NUMBER",
+    "whole": "INDEX",
+    "choice": "NAME",
+    "source": "NAME|FILE",
+    "text": "TEXT",
+    "method": "NAME|MODULE:FUNCTION",
+}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 input_device = click.option("--input", "input_device", metavar="DEVICE", help="A part of its name, or its index.")
@@ -25,10 +30,20 @@ block = click.option(
 )
 
 
+def _pairs(context: click.Context, parameter: click.Parameter, items: tuple[str, ...]) -> dict[str, str] | None:
+    if not all("=" in item for item in items):
+        raise click.BadParameter("Give NAME=VALUE, such as floor_db=-20.")
+    return {name.strip(): value for name, _, value in (item.partition("=") for item in items)} or None
+
+
 def _option(name: str) -> Callable[[Command], Command]:
     setting, flag, default = SETTINGS[name], f"--{name.replace('_', '-')}", getattr(Config(), name)
     if setting.kind == "flag":
         return click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=setting.help)
+    if setting.kind == "parameters":
+        return click.option(
+            "--set", name, multiple=True, metavar="NAME=VALUE", callback=_pairs, help=f"{setting.help} Repeatable."
+        )
     shown = "" if default is None else f"[default: {default}]"
     flags = dict.fromkeys([flag.removesuffix("-deg"), flag])
     return click.option(*flags, name, metavar=_METAVARS[setting.kind], help=f"{setting.help} {setting.limits} {shown}")
@@ -41,10 +56,12 @@ def settings(names: Collection[str] = tuple(SETTINGS)) -> Callable[[Command], Co
         @functools.wraps(command)
         def with_config(config_path: Path | None, **arguments: Any) -> Any:
             overrides = {name: value for name in names if (value := arguments.pop(name)) is not None}
-            base = Config.load(config_path) if config_path else Config()
+            config = Config.load(config_path, **overrides) if config_path else Config(**overrides)
             if "overrides" in command.__annotations__:
-                arguments["overrides"] = (vars(base) if config_path else {}) | overrides
-            return command(config=base.replace(**overrides), **arguments)
+                arguments["overrides"] = (
+                    vars(config) if config_path else {name: getattr(config, name) for name in overrides}
+                )
+            return command(config=config, **arguments)
 
         decorated: Command = with_config
         for name in reversed(list(names)):
@@ -58,22 +75,17 @@ def settings(names: Collection[str] = tuple(SETTINGS)) -> Callable[[Command], Co
 
 def announce(config: Config) -> None:
     """Say what the array cannot resolve."""
-    from rtsep.build import array_for
-    from rtsep.design.steering import limits_of
+    from rtsep.arrays.steering import limits_of
+    from rtsep.assembly.build import array_for
 
     if (array := array_for(config)).mics > 1:
         click.echo(limits_of(array), err=True)
 
 
-def _load_stages(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> list[Any]:
-    sys.path.extend([str(Path.cwd())] if names else [])
-    try:
-        return [pkgutil.resolve_name(name) for name in names]
-    except (ImportError, AttributeError, ValueError) as error:
-        raise click.BadParameter(f"{error}. Give module:function, for a module.py in this folder.") from None
-
-
 stages = click.option(
-    "--stage", "stages", multiple=True, metavar="MODULE:FUNCTION", callback=_load_stages,
+    "--stage",
+    "stages",
+    multiple=True,
+    metavar="MODULE:FUNCTION",
     help="Your own stage: a function of (rate_hz, bins, hop) that makes it. Repeatable.",
-)  # fmt: skip
+)

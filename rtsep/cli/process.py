@@ -17,7 +17,7 @@ CODINGS = ("s16le", "s24le", "s32le", "f32le", "f64le", "u8")
 
 
 def _each_file(paths: Sequence[Path], folder: Path, config: Config, jobs: int, stages: Sequence[Any]) -> int:
-    from rtsep.io.batch import process_each
+    from rtsep.files.batch import process_each
 
     failures = 0
     with progress(f"{len(paths)} files", len(paths)) as advance:
@@ -31,7 +31,7 @@ def _each_file(paths: Sequence[Path], folder: Path, config: Config, jobs: int, s
 
 
 def _each_talker(paths: Sequence[Path], out: Path, config: Config, stages: Sequence[Any]) -> None:
-    from rtsep.io.all_talkers import split_talkers
+    from rtsep.files.all_talkers import split_talkers
 
     with progress(paths[0].name, 1) as advance:
         files = split_talkers(paths, out, config, stages, advance)
@@ -58,7 +58,7 @@ def command(
     raw: str | None,
     rate_hz: int | None,
     channels: int | None,
-    stages: list[Any],
+    stages: tuple[str, ...],
     remote: Remote,
     config: Config,
     overrides: dict[str, Any],
@@ -68,10 +68,10 @@ def command(
     OUT has IN's rate and length, and is aligned with it. Several INs are the microphones of one recording, or, if OUT
     is a folder, separate recordings. IN may also be a folder made by `listen --record`. With --ui, OUT may be left out.
     """
-    from rtsep.build import array_for
-    from rtsep.io import files, recorder
-    from rtsep.io.pcm import Format
-    from rtsep.io.sources import PIPE, open_source
+    from rtsep.assembly.build import array_for
+    from rtsep.files import processing, recorder
+    from rtsep.files.pcm import Format
+    from rtsep.files.sources import PIPE, open_source
 
     paths, out, replay = [Path(name) for name in names[:-1] or names], Path(names[-1]), None
     if len(names) < 2 and not remote.wanted:
@@ -79,7 +79,8 @@ def command(
     if bool(raw) != bool(rate_hz) or (channels and not raw):
         raise click.UsageError("Raw PCM needs --raw and --rate. Other audio states its own rate and channels.")
     if (paths[0] / recorder.CONFIG).is_file():
-        config, replay = Config.load(paths[0] / recorder.CONFIG).replace(**overrides), (paths[0], overrides)
+        config, held = recorder.settings_for_replay(paths[0], overrides)
+        replay = paths[0], held
         paths = [paths[0] / recorder.INPUT]
     options.announce(config)
     if config.audiogram is not None:
@@ -98,11 +99,11 @@ def command(
     elif to_folder:
         return _each_file(paths, out, config, jobs, stages)
     elif len(names) > 1:
-        files.check_apart([*paths, config.array, config.audiogram, config.model], [out, tracks])
+        processing.check_apart([*paths, config.array, config.audiogram, config.model], [out, tracks])
         format = Format(raw, rate_hz, channels or array_for(config).width) if raw and rate_hz else None
         try:
             with open_source(paths, format) as source, progress(source.name, source.frames) as advance:
-                files.process_source(
+                processing.process_source(
                     source, out, config, advance, tracks=tracks, raw=bool(raw), replay=replay, stages=stages
                 )
         except BrokenPipeError:  # the reader has what it wanted; Python would complain again as it flushes at exit

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from rtsep.storage import replacing
+from rtsep.parsing.storage import replacing
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], err: bool = False) -> None:

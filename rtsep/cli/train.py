@@ -6,8 +6,8 @@ import click
 from rtsep.cli import options
 from rtsep.cli.terminal import progress
 from rtsep.errors import InputError
-from rtsep.extras import require
-from rtsep.storage import check_writable
+from rtsep.parsing.storage import check_writable
+from rtsep.runtime.extras import require
 
 SHIPPED_STEPS = {"learned": 56_000, "learned-mono": 28_000}
 FINE_TUNING_STEPS = 4_000
@@ -58,10 +58,11 @@ def learned(
 ) -> None:
     """The network of the default method. Run the same command again to carry on from its checkpoint."""
     torch = require("torch", "train")
-    from rtsep.design.array_files import load_array
-    from rtsep.design.heads import Measured
-    from rtsep.design.models import read_model, shipped_model
-    from rtsep.io.audio import audio_files
+    from rtsep.arrays.array_files import load_array
+    from rtsep.arrays.heads import Measured
+    from rtsep.files.audio import audio_files
+    from rtsep.methods.learned.method import shapes_of
+    from rtsep.methods.models import read_model, shipped_model
     from rtsep.training.learned import Job, train
     from rtsep.training.sounds import Sounds, split_speakers
 
@@ -76,9 +77,7 @@ def learned(
         raise InputError("--array needs two microphones or more. For one, give --mono alone.")
     if any(each.mics != 2 or not isinstance(each.head, Measured) for each in heads):
         raise InputError("--head takes SOFA files with two receivers. For any other array, use --array.")
-    found, weights = read_model(start_from) if start_from else (kind, shipped_model(kind) if own else None)
-    if found != kind:
-        raise InputError(f"{start_from} is a {found} model, but this would train a {kind} model.")
+    weights = read_model(start_from, kind, shapes_of(kind)) if start_from else shipped_model(kind) if own else None
     noises = [path for folder in noise for path in audio_files(folder)]
     training, validation = (Sounds(speakers, noises) for speakers in split_speakers(speech))
     job = Job(
@@ -112,9 +111,9 @@ def rvm(speech: tuple[Path, ...], noise: tuple[Path, ...], out: Path, seed: int,
     """The relevance vector machines of --method rvm."""
     import numpy as np
 
-    from rtsep.design.models import save_model
-    from rtsep.dsp.monaural.bands import BANDS
-    from rtsep.io.audio import audio_files
+    from rtsep.files.audio import audio_files
+    from rtsep.methods.models import save_model
+    from rtsep.methods.weiss_ellis.bands import BANDS
     from rtsep.training.frames import rvm_frames
     from rtsep.training.rvm import train_rvm
     from rtsep.training.sounds import Sounds, find_speakers
@@ -139,7 +138,7 @@ def gmm(speech: tuple[Path, ...], out: Path, seed: int) -> None:
     """The mixture of clean speech for --reconstruct."""
     import numpy as np
 
-    from rtsep.design.models import save_model
+    from rtsep.methods.models import save_model
     from rtsep.training.frames import gmm_frames
     from rtsep.training.gmm import ITERATIONS, train_gmm
     from rtsep.training.sounds import find_speakers

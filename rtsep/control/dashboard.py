@@ -71,12 +71,13 @@ class _Dashboard:
 
     async def _tell(self, connection: ServerConnection) -> None:
         """A slow client just gets fewer frames: nothing is queued for it."""
-        session, sent = self._session, -1
-        await connection.send(
-            json.dumps({"introduction": messages.introduction(session, isinstance(session, Playback))})
-        )
+        session, sent, introduced = self._session, -1, None
         while True:
-            await connection.send(json.dumps({"state": messages.state(session)}))
+            state = messages.state(session)
+            if introduced != (introduced := list(state["settings"])):  # another method has other parameters
+                introduction = messages.introduction(session, isinstance(session, Playback))
+                await connection.send(json.dumps({"introduction": introduction}))
+            await connection.send(json.dumps({"state": state}))
             fresh = (
                 [(number, block) for number, block in session.blocks.copy() if number > sent]
                 if isinstance(session, Playback)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rtsep.config import SETTINGS, SPATIAL_METHODS
 from rtsep.control.session import Session, pick
 from rtsep.errors import InputError, RtsepError
+from rtsep.methods.table import named_methods
 
 SHOWN_BINS = 128
 
@@ -19,10 +19,9 @@ SHOWN_BINS = 128
 def introduction(session: Session, audible: bool) -> dict[str, Any]:
     processor = session.processor
     array, grid = processor.layout.array, processor.layout.grid
-    controls = {name: dataclasses.asdict(setting) for name, setting in SETTINGS.items() if setting.live}
-    controls["method"]["choices"] = [
-        name for name in SETTINGS["method"].choices if array.mics > 1 or name not in SPATIAL_METHODS
-    ]
+    controls = {name: dataclasses.asdict(setting) for name, setting in processor.live_settings.items()}
+    suited = [name for name, method in named_methods().items() if array.mics >= method.least_mics]
+    controls["method"] |= {"kind": "choice", "choices": [*suited, *processor.plug_ins.users_methods]}
     return {
         "array": array.name,
         "positions": (array.positions - array.positions.mean(0)).tolist(),
@@ -34,6 +33,7 @@ def introduction(session: Session, audible: bool) -> dict[str, Any]:
         "top_hz": processor.layout.timing.frequency_hz[-1],
         "audible": audible,
         "controls": controls,
+        "parameters": list(processor.config.parameters or ()),
     }
 
 
@@ -53,7 +53,7 @@ def state(session: Session) -> dict[str, Any]:
         "after": _coarse(now.after_db),
         "levels": now.levels_db.round().tolist(),
         "faults": now.faults,
-        "settings": {name: value for name, value in vars(session.processor.config).items() if SETTINGS[name].live},
+        "settings": session.processor.config.live_values(),
         "recording": session.recording and str(session.recording),
         **session.status(),
     }
@@ -64,7 +64,7 @@ def answer(session: Session, message: str | bytes) -> dict[str, Any] | None:
     try:
         ((verb, argument),) = json.loads(message).items()
         if verb == "set":
-            session.processor.set(**argument)
+            session.processor.set_by_name(**argument)
         elif verb == "pick":
             pick(session.processor, argument)
         elif verb == "record" and argument:

@@ -11,7 +11,6 @@ from typing import Any
 from pythonosc.osc_message_builder import build_msg
 from pythonosc.osc_packet import OscPacket, ParseError
 
-from rtsep.config import SETTINGS
 from rtsep.control.session import Session, pick
 from rtsep.errors import InputError, RtsepError, unknown
 
@@ -25,7 +24,7 @@ log = logging.getLogger(__name__)
 
 def obey(session: Session, address: str, arguments: list[Any]) -> None:
     name, processor = address.removeprefix(PREFIX), session.processor
-    known = [*(name for name, setting in SETTINGS.items() if setting.live), "follow", "pick"]
+    known = [*processor.live_settings, "follow", "pick"]
     if name not in known:
         raise unknown("OSC address", address, [PREFIX + name for name in known])
     if name == "follow":
@@ -35,7 +34,7 @@ def obey(session: Session, address: str, arguments: list[Any]) -> None:
     elif name == "pick":
         pick(processor, arguments[0])
     else:
-        processor.set(**{name: arguments[0]} | ({"lock_on": False} if name == "azimuth_deg" else {}))
+        processor.set_by_name(**{name: arguments[0]} | ({"lock_on": False} if name == "azimuth_deg" else {}))
 
 
 def reports(session: Session, sent: dict[str, Any]) -> Iterator[tuple[str, list[Any]]]:
@@ -45,8 +44,8 @@ def reports(session: Session, sent: dict[str, Any]) -> Iterator[tuple[str, list[
     yield from (("talker", [talker.number, talker.azimuth_deg, talker.activity]) for talker in now.talkers)
     if now.beam_deg is not None:
         yield "beam_deg", [now.beam_deg]
-    for name, value in vars(session.processor.config).items():
-        if SETTINGS[name].live and sent.get(name, "unsent") != value:
+    for name, value in session.processor.config.live_values().items():
+        if sent.get(name, "unsent") != value:
             sent[name] = value
             yield ("follow", []) if value is None else (name, [int(value) if isinstance(value, bool) else value])
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from rtsep.config import Config
 from rtsep.errors import InputError
-from rtsep.io.recorder import Recorder
-from rtsep.io.sources import PIPE, open_source
+from rtsep.files.recorder import Recorder
+from rtsep.files.sources import PIPE, open_source
 from rtsep.processor import Audio, Processor
 
 BLOCK_S, HELD_BLOCKS = 0.02, 25

@@ -1,1 +1,1 @@
-"""All compiled code. Nothing here allocates, locks, logs or raises once its state is made."""
+"""The signal path, and what every method is given."""

@@ -1,31 +1,70 @@
-"""What may change while running. It crosses to the audio thread as one row of a ring."""
+"""All that may change while running. It crosses to the audio thread whole, as one row of a ring.
 
-from typing import NamedTuple
+That includes the hooks: C functions, each compiled on its own, that the pipeline calls at fixed points. The method is
+one, and so are users' stages and the hearing aid's.
+"""
 
-from rtsep.dsp.jit import Real1, inline
+import math
+from collections.abc import Sequence
 
-METHODS = ("bypass", "dsb", "binary", "soft", "smoothed", "learned", "rvm", "rvm-hard", "pitch")
-BYPASS, DSB, BINARY, SOFT, SMOOTHED, LEARNED, RVM, RVM_HARD, PITCH = range(len(METHODS))
+import numpy as np
 
+from rtsep.runtime.calls import Call
+from rtsep.runtime.jit import Real1, Whole1, kernel
+from rtsep.runtime.native import call, shaped
+from rtsep.runtime.records import Record, dtype_of, fixed
+from rtsep.runtime.ring import Ring, latest, waiting
 
-class Controls(NamedTuple):
-    method: float
-    reconstruct: float
-    bearing_deg: float  # NaN follows whoever holds the floor
-    width_deg: float
-    lock_on: float
-    yaw_deg: float
-    floor: float  # share of the plain microphone in the output
-    least_gain: float  # on the beam
-    smoothing: float
-    own_voice_db: float
-    volume: float
-    ceiling: float
+BEFORE_ANALYSIS, ESTIMATE, AFTER_RENDER, AFTER_SYNTHESIS, AFTER_LIMITER = range(5)  # the points
+MOST_HOOKS, MOST_PARAMETERS = 24, 48
+
+Hook = tuple[int, Call]  # a point, and what is called there
 
 
-@inline
-def as_controls(row: Real1) -> Controls:
-    return Controls(
-        1.0 * row[0], 1.0 * row[1], 1.0 * row[2], 1.0 * row[3], 1.0 * row[4], 1.0 * row[5],
-        1.0 * row[6], 1.0 * row[7], 1.0 * row[8], 1.0 * row[9], 1.0 * row[10], 1.0 * row[11],
-    )  # fmt: skip
+class Controls(Record):
+    version: int = 0  # counts the changes
+    method: int = 0  # differs whenever the method does
+    raw_input: bool = False  # no offset is removed, and no microphone stands in for a faulty one
+    bearing_deg: float = math.nan  # NaN follows whoever holds the floor
+    width_deg: float = 0.0
+    lock_on: bool = False
+    yaw_deg: float = 0.0
+    floor: float = 0.0  # share of the plain microphone in the output
+    least_gain: float = 0.0  # on the beam
+    volume: float = 1.0
+    ceiling: float = 1.0
+    hooks: int = 0
+    hook_point: Whole1 = fixed(MOST_HOOKS, np.int64)
+    hook_function: Whole1 = fixed(MOST_HOOKS, np.int64)
+    hook_state: Whole1 = fixed(MOST_HOOKS, np.int64)
+    parameters: int = 0  # of methods and stages
+    parameter_address: Whole1 = fixed(MOST_PARAMETERS, np.int64)
+    parameter_value: Real1 = fixed(MOST_PARAMETERS)
+
+
+CONTROL_WORDS = dtype_of(Controls).itemsize // 4
+
+
+def set_hooks(controls: Controls, hooks: Sequence[Hook]) -> None:
+    """Hooks at one point run in this order."""
+    controls.hooks = len(hooks)
+    for index, (point, bound) in enumerate(hooks):
+        controls.hook_point[index] = point
+        controls.hook_function[index] = bound.function
+        controls.hook_state[index] = bound.state
+
+
+@kernel
+def receive(ring: Ring, controls: Controls) -> None:
+    """Take the newest controls, if they have changed, and hand each parameter its value."""
+    if waiting(ring) != controls.version:
+        latest(ring, shaped(controls, (CONTROL_WORDS,)))
+        for index in range(controls.parameters):
+            shaped(controls.parameter_address[index], (1,))[0] = controls.parameter_value[index]
+
+
+@kernel
+def run_hooks(controls: Controls, point: int) -> None:
+    for index in range(controls.hooks):
+        if controls.hook_point[index] == point:
+            call(controls.hook_function[index], (controls.hook_state[index],))

@@ -1,18 +1,9 @@
 """The pipeline as one C function, which Python and the audio thread both call through its address."""
 
-from rtsep.dsp.jit import Real2, c_function, is_cached, kernel
-from rtsep.dsp.native import (
-    FLUSH_DENORMALS,
-    address_of,
-    call,
-    float_mode,
-    machine_type,
-    make_handle,
-    set_float_mode,
-    shaped,
-    state_at,
-)
 from rtsep.dsp.pipeline import Pipeline, process_block
+from rtsep.runtime.handles import Handle, machine_type, state_at
+from rtsep.runtime.jit import Real2, c_function, kernel
+from rtsep.runtime.native import FLUSH_DENORMALS, address_of, call, float_mode, set_float_mode, shaped
 
 PIPELINE = machine_type(Pipeline)
 
@@ -25,23 +16,18 @@ def _run_pipeline(state: int, source: int, target: int, count: int) -> None:
     set_float_mode(mode)
 
 
-def needs_compiling() -> bool:
-    return not is_cached(_run_pipeline.__name__)
-
-
 @kernel
 def run(function: int, state: int, block: Real2, out: Real2) -> None:
     call(function, (state, address_of(block), address_of(out), len(block)))
 
 
 class Engine:
-    """A pipeline that is ready to run. `hooks` owns the states that its hook table points to, so it is kept alive."""
+    """A pipeline that is ready to run. `plug_ins` owns the states that its hooks point to, so it is kept alive."""
 
-    def __init__(self, pipeline: Pipeline, hooks: object = None) -> None:
-        self.pipeline, self._hooks = pipeline, hooks
-        self._handle = make_handle(pipeline, PIPELINE)
-        self._compiled = c_function(_run_pipeline)
-        self.function: int = self._compiled.address
+    def __init__(self, pipeline: Pipeline, plug_ins: object) -> None:
+        self.pipeline, self._plug_ins = pipeline, plug_ins
+        self._handle = Handle(pipeline, PIPELINE)
+        self.function: int = c_function(_run_pipeline).address
         self.state = self._handle.address
 
     def run(self, block: Real2, out: Real2) -> None:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rtsep.dsp.frame import Frame
-from rtsep.dsp.jit import Real1, Real2, Real3, Whole1, Whole2, aligned, decay_per_step, kernel, zeros
-from rtsep.dsp.lanes import LANES, conj, norm, span, splat, total
+from rtsep.dsp.levels import Levels
+from rtsep.runtime.jit import Real1, Real2, Real3, Whole1, Whole2, aligned, decay_per_step, kernel, zeros
+from rtsep.runtime.lanes import LANES, conj, norm, span, splat, total
+from rtsep.runtime.records import Record
 
 FAULTS = ("", "dead", "far louder than the others", "unlike its neighbours", "a copy of another")
 WELL, DEAD, LOUD, UNLIKE, COPY = range(len(FAULTS))
@@ -16,49 +17,58 @@ WELL, DEAD, LOUD, UNLIKE, COPY = range(len(FAULTS))
 QUIET_DB, LOUD_DB, MARGIN_DB = 22.0, 18.0, 5.0  # from the middle microphone; a faulty one must come this much closer
 UNLIKE_BELOW, ALIKE_ABOVE = 0.25, 0.7  # correlation below 500 Hz, where neighbours hear nearly the same
 LOW_BINS = 16
-FAIL_S, RECOVER_S, LIKENESS_S, USUAL_S = 0.12, 0.5, 0.2, 1.0
+FAIL_S, RECOVER_S = 0.12, 0.5  # of evidence: less would drop a microphone for a tap, and more lets a fault be heard
+LIKENESS_S, USUAL_S = 0.2, 1.0
 SPARE_SLOT_SHARE, ROTATION_STEPS = 1e-3, 3
 SILENT_DB = -230.0
 
-SHIFT, CANDIDATE, VOTES = range(3)
+
+class Rotation(Record):
+    shift: int = 0  # of the capture slots, in force
+    candidate: int = 0  # to replace it
+    votes: int = 0  # for the candidate
+
+
+class Usual(Record):
+    level_db: float = math.nan  # breaks the tie between two halves of an array
 
 
 class Health(NamedTuple):
     step_s: float
     likeness_memory: float
     slots: int  # that may rotate, or 0
-    home_ears: Whole1  # (outputs,)
+    home_references: Whole1  # (outputs,)
     home_columns: Whole1  # (signals,)
     nearest: Whole2  # (mics, mics) all microphones by their distance from each
-    rotation: Whole1  # SHIFT in force, the CANDIDATE for it, and its VOTES
+    rotation: Rotation
     slot_energy: Real1
-    usual_db: Real1  # (1,) breaks the tie between two halves of an array
+    usual: Usual
     level_db: Real1  # (mics,)
     fault: Real1  # (mics,)
-    doubt_s: Real1  # (mics,) how long the evidence has been against `fault`
+    contrary_s: Real1  # (mics,) how long the evidence has been against `fault`
     products: Real2  # (mics, 3) smoothed: with its two nearest neighbours, and with itself
     likeness: Real1  # (mics,)
 
 
 def make_health(
-    spacings: NDArray[np.floating], ears: list[int], columns: list[int], slots: int, step_s: float
+    spacings: NDArray[np.floating], references: list[int], columns: list[int], slots: int, step_s: float
 ) -> Health:
     mics = len(spacings)
     return Health(
-        step_s,
-        decay_per_step(step_s, LIKENESS_S),
-        slots,
-        aligned(ears, np.int64),
-        aligned(columns, np.int64),
-        aligned(np.argsort(spacings, kind="stable"), np.int64),
-        zeros(3, dtype=np.int64),
-        zeros(slots),
-        aligned([np.nan]),
-        zeros(mics),
-        zeros(mics),
-        zeros(mics),
-        zeros(mics, 3),
-        zeros(mics),
+        step_s=step_s,
+        likeness_memory=decay_per_step(step_s, LIKENESS_S),
+        slots=slots,
+        home_references=aligned(references, np.int64),
+        home_columns=aligned(columns, np.int64),
+        nearest=aligned(np.argsort(spacings, kind="stable"), np.int64),
+        rotation=Rotation(),
+        slot_energy=zeros(slots),
+        usual=Usual(),
+        level_db=zeros(mics),
+        fault=zeros(mics),
+        contrary_s=zeros(mics),
+        products=zeros(mics, 3),
+        likeness=zeros(mics),
     )
 
 
@@ -70,7 +80,7 @@ def follow_slots(health: Health, samples: Real2, mics: int, columns: Whole1) -> 
     for n in range(len(samples)):
         for slot in range(slots):
             energy[slot] += samples[n, slot] * samples[n, slot]
-    found = rotation[SHIFT]
+    found = rotation.shift
     for shift in range(0, slots, 2):
         weakest, spare = math.inf, 0.0
         for slot in range(slots):
@@ -79,10 +89,10 @@ def follow_slots(health: Health, samples: Real2, mics: int, columns: Whole1) -> 
                 used |= (health.home_columns[m] + shift) % slots == slot
             weakest, spare = (min(weakest, energy[slot]), spare) if used else (weakest, max(spare, energy[slot]))
         found = shift if spare < SPARE_SLOT_SHARE * weakest else found
-    rotation[VOTES] = rotation[VOTES] + 1 if found == rotation[CANDIDATE] else 1
-    rotation[CANDIDATE] = found
-    if rotation[VOTES] == ROTATION_STEPS:
-        rotation[SHIFT] = found
+    rotation.votes = rotation.votes + 1 if found == rotation.candidate else 1
+    rotation.candidate = found
+    if rotation.votes == ROTATION_STEPS:
+        rotation.shift = found
         for signal in range(columns.size):
             home = health.home_columns[signal]
             columns[signal] = home - home % slots + (home + found) % slots
@@ -122,48 +132,50 @@ def _compare_neighbours(health: Health, spectra: Real3, scale: float) -> None:
 
 
 @kernel
-def examine(health: Health, spectra: Real3, frame: Frame) -> bool:
-    """Update frame.live and frame.ears. True if a reference microphone has changed."""
+def examine(health: Health, spectra: Real3, levels: Levels) -> bool:
+    """Update levels.in_use and levels.references. True if a reference microphone has changed."""
     mics, level_db, fault = health.fault.size, health.level_db, health.fault
     for m in range(mics):
         energy = splat(0.0)
-        for start in range(0, frame.power.size, LANES):
+        for start in range(0, levels.power.size, LANES):
             energy += norm(spectra[m, :, span(start)])
-        frame.mic_power[m] = total(energy) / frame.power.size
-        level_db[m] = 10 * math.log10(frame.mic_power[m] + 1e-30)
-    middle_db = _middle(level_db, SILENT_DB, 1.0 * health.usual_db[0])
+        levels.mic_power[m] = total(energy) / levels.power.size
+        level_db[m] = 10 * math.log10(levels.mic_power[m] + 1e-30)
+    middle_db = _middle(level_db, SILENT_DB, health.usual.level_db)
     if mics < 2 or middle_db <= SILENT_DB:
         return False
-    usual_db = middle_db if math.isnan(health.usual_db[0]) else health.usual_db[0]
-    health.usual_db[0] = usual_db + health.step_s / USUAL_S * (middle_db - usual_db)
+    usual_db = middle_db if math.isnan(health.usual.level_db) else health.usual.level_db
+    health.usual.level_db = usual_db + health.step_s / USUAL_S * (middle_db - usual_db)
     if mics > 2:
         _compare_neighbours(health, spectra, 10 ** (-middle_db / 10))
     others_alike, changed = mics > 2 and _middle(health.likeness, -2.0, math.nan) > ALIKE_ABOVE, False
     for m in range(mics):
         margin_db, seems = MARGIN_DB if fault[m] else 0.0, WELL
         for other in range(m):
-            seems = COPY if frame.mic_power[other] == frame.mic_power[m] else seems
+            seems = COPY if levels.mic_power[other] == levels.mic_power[m] else seems
         if level_db[m] < middle_db - QUIET_DB + margin_db:
             seems = DEAD
         elif level_db[m] > middle_db + LOUD_DB - margin_db:
             seems = LOUD
         elif others_alike and health.likeness[m] < UNLIKE_BELOW * (2 if fault[m] else 1):
             seems = UNLIKE
-        health.doubt_s[m] = max(health.doubt_s[m] + (health.step_s if seems != fault[m] else -2 * health.step_s), 0.0)
-        if health.doubt_s[m] > (RECOVER_S if fault[m] else FAIL_S):
+        health.contrary_s[m] = max(
+            health.contrary_s[m] + (health.step_s if seems != fault[m] else -2 * health.step_s), 0.0
+        )
+        if health.contrary_s[m] > (RECOVER_S if fault[m] else FAIL_S):
             usable = seems in (WELL, COPY)
-            if usable or frame.live.sum() > frame.live[m]:  # the last microphone always stays
-                fault[m], frame.live[m], health.doubt_s[m] = seems, usable, 0
-    for output in range(frame.ears.size):
-        before = frame.ears[output]
-        for m in health.nearest[health.home_ears[output]][::-1]:
-            frame.ears[output] = m if frame.live[m] else frame.ears[output]
-        changed |= frame.ears[output] != before
+            if usable or levels.in_use.sum() > levels.in_use[m]:  # the last microphone always stays
+                fault[m], levels.in_use[m], health.contrary_s[m] = seems, usable, 0
+    for output in range(levels.references.size):
+        before = levels.references[output]
+        for m in health.nearest[health.home_references[output]][::-1]:
+            levels.references[output] = m if levels.in_use[m] else levels.references[output]
+        changed |= levels.references[output] != before
     return changed
 
 
 @kernel
-def distinct(health: Health) -> int:
+def count_distinct(health: Health) -> int:
     """How many microphones are in use and no copy of another."""
     count = 0
     for fault in health.fault:

@@ -3,25 +3,37 @@
 import math
 from typing import NamedTuple
 
-from rtsep.dsp.jit import Double1, Real1, Real2, aligned, decay_per_step, kernel, zeros
+from rtsep.runtime.jit import Real1, Real2, kernel, rate_per_step, zeros
+from rtsep.runtime.records import Record
 
-ATTACK_S, RELEASE_S, VOLUME_S = 0.001, 0.08, 0.02
+ATTACK_S, RELEASE_S = 0.001, 0.08  # quicker would distort, and slower would duck the words after a bang
+VOLUME_S = 0.02
 MARGIN = 0.9999  # so that rounding to 16 bits cannot cross the ceiling
 
-REDUCTION, VOLUME = range(2)
+
+class Gains(Record):
+    """At the end of the last hop."""
+
+    volume: float
+    reduction: float = 1.0
 
 
 class Limiter(NamedTuple):
     attack: float  # the most that the gain falls per sample, where the hop gives warning of a peak
     release: float
     glide: float  # per hop
-    held: Double1  # REDUCTION and VOLUME at the end of the last hop
+    held: Gains
     gains: Real1  # (hop,) scratch
 
 
 def make_limiter(rate_hz: int, hop: int, volume: float) -> Limiter:
-    release, glide = 1 - decay_per_step(1 / rate_hz, RELEASE_S), 1 - decay_per_step(hop / rate_hz, VOLUME_S)
-    return Limiter(1 / (ATTACK_S * rate_hz), release, glide, aligned([1.0, volume], float), zeros(hop))
+    return Limiter(
+        attack=1 / (ATTACK_S * rate_hz),
+        release=rate_per_step(1 / rate_hz, RELEASE_S),
+        glide=rate_per_step(hop / rate_hz, VOLUME_S),
+        held=Gains(volume=volume),
+        gains=zeros(hop),
+    )
 
 
 @kernel
@@ -29,9 +41,9 @@ def limit(limiter: Limiter, samples: Real2, outputs: int, volume: float, ceiling
     """Scale `samples` (signals, hop) in place. The first `outputs` set the gain; any parts after them follow it."""
     hop, gains = samples.shape[1], limiter.gains
     ceiling *= MARGIN
-    before = limiter.held[VOLUME]
-    limiter.held[VOLUME] += limiter.glide * (volume - before)
-    slope = (limiter.held[VOLUME] - before) / hop
+    before = limiter.held.volume
+    limiter.held.volume += limiter.glide * (volume - before)
+    slope = (limiter.held.volume - before) / hop
     over = 0
     for signal in range(len(samples)):
         row = samples[signal]
@@ -39,7 +51,7 @@ def limit(limiter: Limiter, samples: Real2, outputs: int, volume: float, ceiling
             value = row[n] * (before + slope * n)
             row[n] = value if math.fabs(value) < 1e30 else 0.0
             over += math.fabs(value) > ceiling
-    if not over and limiter.held[REDUCTION] > MARGIN:
+    if not over and limiter.held.reduction > MARGIN:
         return
     allowed = 1.0
     for n in range(hop - 1, -1, -1):
@@ -47,9 +59,9 @@ def limit(limiter: Limiter, samples: Real2, outputs: int, volume: float, ceiling
         for output in range(outputs):
             allowed = min(allowed, ceiling / max(math.fabs(samples[output, n]), ceiling))
         gains[n] = allowed
-    gain = limiter.held[REDUCTION]
+    gain = limiter.held.reduction
     for n in range(hop):
         gain = min(gains[n], gain + limiter.release * (1 - gain))
         for signal in range(len(samples)):
             samples[signal, n] *= gain
-    limiter.held[REDUCTION] = gain
+    limiter.held.reduction = gain

@@ -1,15 +1,15 @@
-"""Incremental analysis and overlap-add, with windows that design/windows.py shapes for the latency."""
+"""Incremental analysis and overlap-add, with windows that windows.py shapes for the latency."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rtsep.dsp.fft import Fourier, make_forward, make_inverse, transform
-from rtsep.dsp.jit import Real1, Real2, Real3, Whole1, aligned, kernel, zeros
-from rtsep.dsp.lanes import LANES, absolute, clip, copy, span, where
-from rtsep.dsp.native import shaped
 from rtsep.dsp.offset import Offsets, make_offsets, remove_offset
+from rtsep.runtime.fft import Fourier, make_forward, make_inverse, transform
+from rtsep.runtime.jit import Real1, Real2, Real3, Whole1, aligned, kernel, zeros
+from rtsep.runtime.lanes import LANES, absolute, clip, copy, span, where
+from rtsep.runtime.native import shaped
 
 LOUDEST = 1e6  # keeps powers inside float32
 _FINITE = 3e38
@@ -37,22 +37,25 @@ def make_analysis(
     window: NDArray[np.floating], hop: int, rate_hz: int, columns: list[int], trims: NDArray[np.floating]
 ) -> Analysis:
     size, signals = window.size, len(columns)
-    history = zeros(signals, size + 16 * -(-hop // 16))
-    spectra, offsets = zeros(signals, 2, size // 2), make_offsets(signals, hop / rate_hz)
     return Analysis(
-        make_forward(size),
-        aligned(window),
-        aligned(columns, np.int64),
-        aligned(trims),
-        offsets,
-        history,
-        zeros(size),
-        spectra,
+        fourier=make_forward(size),
+        window=aligned(window),
+        columns=aligned(columns, np.int64),
+        trims=aligned(trims),
+        offsets=make_offsets(signals, hop / rate_hz),
+        history=zeros(signals, size + 16 * -(-hop // 16)),
+        windowed=zeros(size),
+        spectra=zeros(signals, 2, size // 2),
     )
 
 
 def make_synthesis(size: int, window: NDArray[np.floating], hop: int, signals: int) -> Synthesis:
-    return Synthesis(make_inverse(size), aligned(window), zeros(size), zeros(signals, window.size + hop))
+    return Synthesis(
+        fourier=make_inverse(size),
+        window=aligned(window),
+        frame=zeros(size),
+        pending=zeros(signals, window.size + hop),
+    )
 
 
 @kernel

@@ -1,65 +1,90 @@
 """A record of each estimate, for displays and logs on other threads.
 
-Logs get the talkers of every estimate. Displays get everything, but only the latest: a long ring of spectra would
-push the network out of the processor's cache.
+Logs get the talkers of every estimate. Displays also get the details, but only the latest: a long ring of spectra
+would push the network out of the processor's cache.
 """
 
+import math
 from typing import NamedTuple
 
-import numpy as np
-
-from rtsep.dsp.frame import BINS
-from rtsep.dsp.jit import Double1, Real1, Real2, kernel, zeros
-from rtsep.dsp.lanes import copy
-from rtsep.dsp.native import shaped
-from rtsep.dsp.ring import Ring, make_ring, overwrite
-from rtsep.dsp.spatial.bearings import STEPS
-from rtsep.dsp.spatial.mixture import SLOTS, Mixture
-from rtsep.dsp.spatial.tracker import TRACKS, Tracker
+from rtsep.dsp.angles import STEPS
+from rtsep.dsp.spatial.chain import Spatial
+from rtsep.dsp.spatial.mixture import SLOTS
+from rtsep.dsp.spatial.tracker import TRACKS
+from rtsep.dsp.windows import BINS
+from rtsep.runtime.jit import Real1, inline, kernel
+from rtsep.runtime.lanes import copy
+from rtsep.runtime.native import shaped
+from rtsep.runtime.records import Record, dtype_of, fixed
+from rtsep.runtime.ring import Ring, make_ring, overwrite
 
 MOST_MICS = 32
-CAPACITY, VIEWS = 256, 8  # estimates: about two seconds, and long enough to copy one
+SUMMARIES, DETAILS = 256, 8  # estimates that are held: about two seconds, and long enough to copy one
 
-# In the order in which `report` writes them.
-_LOGGED = {"version": 1, "focus": 3, "number": TRACKS, "bearing_deg": TRACKS, "activity": TRACKS, "quiet_s": TRACKS}
-_VIEWED = _LOGGED | {
-    "mean_deg": SLOTS + 1, "spread_deg": SLOTS + 1, "weight": SLOTS + 1, "histogram": STEPS,
-    "mic_power": MOST_MICS, "fault": MOST_MICS, "before": BINS, "after": BINS,
-}  # fmt: skip
-RECORD, VIEW = (
-    np.dtype([(name, np.float32, (size,)) for name, size in fields.items()]) for fields in (_LOGGED, _VIEWED)
-)
-_STARTS = tuple(int(start) for start in np.cumsum([0, *_VIEWED.values()]))
+
+class Summary(Record):
+    version: int = 0  # of the controls
+    sector_deg: float = math.nan  # bearings, as are all angles here
+    beam_deg: float = math.nan
+    number: Real1 = fixed(TRACKS)
+    bearing_deg: Real1 = fixed(TRACKS)
+    activity: Real1 = fixed(TRACKS)
+    quiet_s: Real1 = fixed(TRACKS)
+
+
+class Details(Record):
+    mean_deg: Real1 = fixed(SLOTS)
+    spread_deg: Real1 = fixed(SLOTS)
+    weight: Real1 = fixed(SLOTS)
+    histogram: Real1 = fixed(STEPS)
+    mic_power: Real1 = fixed(MOST_MICS)
+    fault: Real1 = fixed(MOST_MICS)
+    before: Real1 = fixed(BINS)  # power of the first reference microphone
+    after: Real1 = fixed(BINS)  # and of its output
 
 
 class Telemetry(NamedTuple):
-    log: Ring
-    views: Ring
-    row: Real2  # (1, width) scratch
+    summary: Summary  # scratch
+    details: Details
+    summaries: Ring
+    latest_details: Ring
 
 
 def make_telemetry() -> Telemetry:
-    return Telemetry(make_ring(CAPACITY, RECORD.itemsize // 4), make_ring(VIEWS, _STARTS[-1]), zeros(1, _STARTS[-1]))
+    return Telemetry(
+        summary=Summary(),
+        details=Details(),
+        summaries=make_ring(SUMMARIES, dtype_of(Summary).itemsize // 4),
+        latest_details=make_ring(DETAILS, dtype_of(Details).itemsize // 4),
+    )
+
+
+@inline
+def _publish(record: Record, ring: Ring) -> None:
+    overwrite(ring, shaped(record, (1, ring.rows.shape[1])))
 
 
 @kernel
 def report(
-    telemetry: Telemetry,
-    version: int,
-    focus: Double1,
-    tracker: Tracker,
-    mixture: Mixture,
-    mic_power: Real1,
-    fault: Real1,
-    powers: Real2,
+    telemetry: Telemetry, version: int, spatial: Spatial, mic_power: Real1, fault: Real1, before: Real1, after: Real1
 ) -> None:
-    fields = (
-        tracker.number, tracker.bearing_deg, tracker.activity, tracker.quiet_s,
-        mixture.mean_deg, mixture.spread_deg, mixture.weight, mixture.slow, mic_power, fault, powers[0], powers[1],
-    )  # fmt: skip
-    view = telemetry.row[0]
-    view[0], view[1], view[2], view[3] = version, focus[0], focus[1], focus[2]
-    for index in range(len(fields)):
-        copy(fields[index], view[_STARTS[2 + index] :])
-    overwrite(telemetry.views, telemetry.row)
-    overwrite(telemetry.log, shaped(view, (1, telemetry.log.rows.shape[1])))
+    summary, details, tracker, mixture = telemetry.summary, telemetry.details, spatial.tracker, spatial.mixture
+    summary.version = version
+    summary.sector_deg = spatial.sector.now.centre_deg
+    summary.beam_deg = spatial.sector.now.beam_deg
+    for t in range(TRACKS):
+        summary.number[t] = tracker.number[t]
+        summary.bearing_deg[t] = tracker.bearing_deg[t]
+        summary.activity[t] = tracker.activity[t]
+        summary.quiet_s[t] = tracker.quiet_s[t]
+    for i in range(SLOTS):
+        details.mean_deg[i] = mixture.mean_deg[i]
+        details.spread_deg[i] = mixture.spread_deg[i]
+        details.weight[i] = mixture.weight[i]
+    copy(mixture.slow, details.histogram[:])
+    copy(mic_power, details.mic_power[:])
+    copy(fault, details.fault[:])
+    copy(before, details.before[:])
+    copy(after, details.after[:])
+    _publish(details, telemetry.latest_details)
+    _publish(summary, telemetry.summaries)

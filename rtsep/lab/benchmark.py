@@ -7,26 +7,26 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from rtsep.arrays.geometry import MicArray
+from rtsep.arrays.heads import unit_vectors
 from rtsep.config import Config
-from rtsep.design.arrays import MicArray
-from rtsep.design.heads import unit_vectors
-from rtsep.dsp.live import meter
-from rtsep.dsp.live.callback import ROUTE, Job, compiled_callback, make_route
-from rtsep.dsp.native import make_handle
-from rtsep.io.stats import CallTimes, bucket_edges_us, call_times
-from rtsep.io.stream import raise_priority
 from rtsep.lab.acoustics import Stay
 from rtsep.lab.recipe import Recipe, Voice
 from rtsep.lab.rooms import Place, Shoebox
 from rtsep.lab.scene import Scene
 from rtsep.lab.simulate import simulate
+from rtsep.live.callback import ROUTE, Job, compiled_callback, make_route
+from rtsep.live.stats import CallTimes, bucket_edges_us, call_times
+from rtsep.live.stream import raise_priority
 from rtsep.processor import Audio, Processor
+from rtsep.runtime.handles import Handle
 
 # Keeps a core and the memory bus busy until its parent closes the pipe or dies.
 _LOAD = """
@@ -70,7 +70,7 @@ def _pace(processor: Processor, audio: Audio, block: int, seconds: float) -> Pac
     rate_hz, realtime = processor.rate_hz, raise_priority(threading.get_native_id())
     job = Job(processor.engine.function, processor.engine.state, processor.channels, processor.outputs)
     route = make_route(job, rate_hz, rate_hz, 2, 0, False, 1.0)
-    handle, out, times = make_handle(route, ROUTE), np.zeros((block, 2), np.float32), (ctypes.c_double * 3)()
+    handle, out, times = Handle(route, ROUTE), np.zeros((block, 2), np.float32), (ctypes.c_double * 3)()
     callback, period_s, dropouts = compiled_callback().ctypes, block / rate_hz, 0
     calls, due = max(round(seconds / period_s), 1), time.perf_counter()
     for call in range(calls):
@@ -81,8 +81,9 @@ def _pace(processor: Processor, audio: Audio, block: int, seconds: float) -> Pac
         due += period_s
         if time.perf_counter() > due:
             dropouts, due = dropouts + 1, time.perf_counter()
+    processor.plug_ins.check()
     histogram = route.input_meter.histogram
-    taken = call_times(histogram, int(route.input_meter.counts[meter.WORST_NS]))
+    taken = call_times(histogram, int(route.input_meter.counts.worst_ns))
     buckets = {
         f"{edge:.1f}": int(count)
         for edge, count in zip(bucket_edges_us(histogram.size), histogram, strict=True)
@@ -92,9 +93,9 @@ def _pace(processor: Processor, audio: Audio, block: int, seconds: float) -> Pac
     return Pacing(1e6 * period_s, taken, 1 - taken.p99_9 / (1e6 * period_s), dropouts, calls, realtime, quick | buckets)
 
 
-def pace(scene: Scene, config: Config, block: int, seconds: float) -> Pacing:
+def pace(scene: Scene, config: Config, block: int, seconds: float, stages: Sequence[Any] = ()) -> Pacing:
     processor, audio = (
-        Processor(config.replace(array=scene.array, azimuth_deg=scene.azimuth_deg), scene.rate_hz),
+        Processor(config.replace(array=scene.array, azimuth_deg=scene.azimuth_deg), scene.rate_hz, stages=stages),
         scene.mixture,
     )
     processor.process(audio[: scene.rate_hz // 10])

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from rtsep.design.arrays import MicArray, mounted
-from rtsep.design.heads import SOUND_SPEED, Floats, Measured, unit_vectors
+from rtsep.arrays.geometry import MicArray, mounted
+from rtsep.arrays.heads import SOUND_SPEED, Floats, Measured, unit_vectors
+from rtsep.arrays.steering import plane_wave_leads
 from rtsep.errors import InputError
 from rtsep.lab import delays
 from rtsep.lab.metrics import decibels
@@ -97,7 +98,7 @@ def calibrate(takes: Mapping[float, Audio], rate_hz: int, array: MicArray | None
         along, across = np.linalg.svd(positions)[2]
         positions = np.outer(positions @ along, along) if np.ptp(positions @ across) < LINE_M else positions
         learnt = MicArray("The learnt array", positions.round(4), trims=tuple(trims.round(3)))
-        result = Calibration(learnt, 0.0, False, _misfit(directions @ positions.T / SOUND_SPEED, leads_s))
+        result = Calibration(learnt, 0.0, False, _misfit(plane_wave_leads(positions, directions), leads_s))
     else:
         misfit, rotate_deg, mirror, order = _match(array, np.array(list(takes)), leads_s)
         placed = mounted(array, mirror, False, rotate_deg)

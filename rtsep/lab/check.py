@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rtsep.design.arrays import MicArray
-from rtsep.design.heads import SOUND_SPEED, Floats, unit_vectors
+from rtsep.arrays.geometry import MicArray
+from rtsep.arrays.heads import SOUND_SPEED, Floats, unit_vectors
 from rtsep.errors import InputError
 from rtsep.lab import delays
 from rtsep.lab.metrics import decibels

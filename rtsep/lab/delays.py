@@ -4,9 +4,9 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from rtsep.design import steering
-from rtsep.design.arrays import MicArray
-from rtsep.design.heads import SOUND_SPEED, Floats
+from rtsep.arrays import steering
+from rtsep.arrays.geometry import MicArray
+from rtsep.arrays.heads import Floats
 from rtsep.lab.metrics import spectrogram
 from rtsep.processor import Audio
 
@@ -68,7 +68,7 @@ def measured_leads(correlation: NDArray[np.float32]) -> Floats:
 
 def predicted_leads(array: MicArray, directions: Floats) -> Floats:
     """(directions, mics), about their mean. A head's are read from the peaks of its responses."""
-    leads_s = directions @ array.positions.T / SOUND_SPEED
+    leads_s = steering.plane_wave_leads(array.positions, directions)
     if array.head:
         size = 1 << 12
         frequency_hz = np.arange(int(BAND_HZ[1] * LAG_S * size)) / (LAG_S * size)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from rtsep.config import Config
-from rtsep.io.audio import read_audio, write_audio
+from rtsep.files.audio import read_audio, write_audio
 from rtsep.lab.metrics import sdr_db
 from rtsep.processor import separate
 

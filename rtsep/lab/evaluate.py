@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from rtsep.config import Config
-from rtsep.design.steering import grid_for
-from rtsep.errors import InputError
+from rtsep.arrays.steering import grid_for
+from rtsep.assembly.snapshot import Snapshot
+from rtsep.config import SETTINGS, Config
+from rtsep.dsp.angles import turn
+from rtsep.errors import InputError, unknown
 from rtsep.lab import metrics
 from rtsep.lab.hearing_scores import hearing_scores
 from rtsep.lab.scene import Scene
 from rtsep.processor import Audio, Processor, pieces
-from rtsep.snapshot import Snapshot
 
 SETTLE_S, SHORTEST_S = 1.0, 2.0
 MASKS_ON_A_BEAM = ("binary", "soft", "smoothed")
@@ -48,18 +50,22 @@ class Trial:
     snapshots: Sequence[Snapshot] = ()
 
 
-def run(scene: Scene, config: Config) -> Trial:
+def run(scene: Scene, config: Config, stages: Sequence[Any] = ()) -> Trial:
+    """Of the parameters in `config`, each method gets those that it declares."""
     config = config.replace(
         azimuth_deg=scene.azimuth_deg if config.azimuth_deg is None else config.azimuth_deg
     ).with_array(scene.array)
-    processor = Processor(config, scene.rate_hz, parts=3)
+    processor = Processor(config.replace(parameters=None), scene.rate_hz, stages=stages, parts=3)
+    processor.set(
+        **{name: value for name, value in (config.parameters or {}).items() if name in processor.live_settings}
+    )
     blocks, snapshots = [], []
     for block in processor.aligned(pieces(np.hstack([scene.mixture, scene.target, scene.rest]), scene.rate_hz // 10)):
         blocks.append(block)
         snapshots.append(processor.snapshot())
-    ears = [scene.array.channels[ear] for ear in processor.layout.ears]
+    ears = [scene.array.channels[ear] for ear in processor.layout.references]
     mixture, target, rest = np.hsplit(np.concatenate(blocks), 3)
-    return Trial(config, ears, mixture, target, rest, snapshots)
+    return Trial(processor.config, ears, mixture, target, rest, snapshots)
 
 
 def run_oracle(scene: Scene, like: Trial, binary: bool) -> Trial:
@@ -79,7 +85,9 @@ def paper_measures(scene: Scene, trial: Trial) -> Figures:
     """Madhu's three. A mask's distortion is measured against the beam that it filters, as in the paper."""
     rate_hz, before = scene.rate_hz, (scene.target[:, trial.ears], scene.rest[:, trial.ears])
     undistorted = (
-        run(scene, trial.config.replace(method="dsb")).target if trial.config.method in MASKS_ON_A_BEAM else before[0]
+        run(scene, trial.config.replace(method="dsb", parameters=None)).target
+        if trial.config.method in MASKS_ON_A_BEAM
+        else before[0]
     )
     rows = []
     for target, rest, heard, noise, reference in zip(
@@ -120,7 +128,7 @@ def _quality(scene: Scene, trial: Trial, outputs: Audio) -> Figures:
 def _bearing_error(scene: Scene, trial: Trial) -> Figures:
     grid = grid_for(scene.array)
     errors = [
-        abs((grid.bearing(now.beam_deg) - grid.bearing(stay.azimuth_at(now.time_s)) + 180) % 360 - 180)
+        abs(turn(grid.bearing(now.beam_deg), grid.bearing(stay.azimuth_at(now.time_s))))
         for now in trial.snapshots
         for stay in scene.path
         if now.beam_deg is not None and max(stay.start_s, SETTLE_S) < now.time_s < stay.end_s
@@ -142,15 +150,21 @@ def measure(scene: Scene, trial: Trial) -> Figures:
     return {name: figures[name] for name in MEASURES if name in figures}
 
 
-def evaluate(scene: Scene, variants: Mapping[str, Config]) -> Iterator[tuple[str, Trial, Figures]]:
+def evaluate(
+    scene: Scene, variants: Mapping[str, Config], stages: Sequence[Any] = ()
+) -> Iterator[tuple[str, Trial, Figures]]:
     """Each variant by its label, then the oracles."""
     if len(scene.target) < SHORTEST_S * scene.rate_hz or not (scene.target.any() and scene.rest.any()):
         raise InputError(
             f"{scene.name}: to be measured, a scene needs {SHORTEST_S:g} s with sound in both the target and the rest."
         )
+    declared = set[str]()
     for label, config in variants.items():
-        trial = run(scene, config)
+        trial = run(scene, config, stages)
+        declared.update(trial.config.parameters or ())
         yield label, trial, measure(scene, trial)
+    for name in {name for config in variants.values() for name in config.parameters or ()} - declared:
+        raise unknown("setting or parameter", name, [*SETTINGS, *declared])
     for label in ORACLES:
         oracle = run_oracle(scene, trial, binary=label == ORACLES[0])
         yield label, oracle, measure(scene, oracle)

@@ -5,8 +5,8 @@ import importlib.util
 import numpy as np
 
 from rtsep.config import Config
-from rtsep.design.audiograms import load_audiograms
-from rtsep.design.prescriptions import NORMAL_SPEECH_DB
+from rtsep.hearing.audiograms import load_audiograms
+from rtsep.hearing.prescriptions import NORMAL_SPEECH_DB
 from rtsep.lab.acoustics import rms
 from rtsep.processor import Audio
 

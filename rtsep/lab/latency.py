@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rtsep.errors import DeviceError
-from rtsep.io.stream import Connection, exchange
+from rtsep.live.stream import Connection, exchange
 from rtsep.processor import Audio
 
 LEAD_S, BURST_S, LONGEST_TRIP_S = 0.4, 0.3, 1.0

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from rtsep.extras import require
+from rtsep.runtime.extras import require
 
 Signal = NDArray[np.floating]
 

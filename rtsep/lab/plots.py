@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from rtsep.dsp.jit import aligned
-from rtsep.dsp.spatial.focus import CENTRE
-from rtsep.dsp.spatial.mask import posterior
+from rtsep.assembly.snapshot import Snapshot
+from rtsep.dsp.angles import turn
+from rtsep.dsp.spatial.posterior import find_posterior
 from rtsep.errors import InputError
-from rtsep.extras import require
 from rtsep.lab import metrics
+from rtsep.parsing.storage import replacing
 from rtsep.processor import Audio, Processor, pieces
-from rtsep.snapshot import Snapshot
-from rtsep.storage import replacing
+from rtsep.runtime.extras import require
+from rtsep.runtime.jit import aligned
 
 Figure = Any
 PATTERN_HZ = 1000.0
@@ -49,9 +49,7 @@ def direction_histogram(now: Snapshot) -> Figure:
     axes.bar(now.histogram_deg, now.histogram, step_deg, color="0.8", label="directions of the bins")
     total = np.full(now.histogram.size, (1 - sum(each.weight for each in now.components)) / now.histogram.size)
     for component in now.components:
-        shape = np.exp(
-            -0.5 * (((now.histogram_deg - component.azimuth_deg + 180) % 360 - 180) / component.spread_deg) ** 2
-        )
+        shape = np.exp(-0.5 * (turn(now.histogram_deg, component.azimuth_deg) / component.spread_deg) ** 2)
         total += (share := component.weight * shape / shape.sum())
         axes.plot(now.histogram_deg, share, linewidth=1, linestyle="--")
     axes.plot(now.histogram_deg, total, color="black", label="fitted mixture")
@@ -63,24 +61,24 @@ def direction_histogram(now: Snapshot) -> Figure:
 def mask_pattern(processor: Processor, audio: Audio) -> tuple[metrics.Signal, metrics.Signal]:
     """Azimuths, and the mean over time of the soft mask that a rising 1 kHz bin from each would get."""
     spatial, layout = processor.engine.pipeline.spatial, processor.layout
-    bins, index = spatial.masks.soft.size, int(np.abs(layout.timing.frequency_hz - PATTERN_HZ).argmin())
-    masks = spatial.masks._replace(
-        floor=aligned(np.full(bins, spatial.masks.floor[index])),
-        variance=aligned(np.full(bins, spatial.masks.variance[index])),
-        soft=aligned(np.zeros(bins)),
+    bins, index = spatial.posterior.mask.size, int(np.abs(layout.timing.frequency_hz - PATTERN_HZ).argmin())
+    posterior = spatial.posterior._replace(
+        floor=aligned(np.full(bins, spatial.posterior.floor[index])),
+        variance=aligned(np.full(bins, spatial.posterior.variance[index])),
+        mask=aligned(np.zeros(bins)),
     )
     bearings, patterns = aligned(np.linspace(0, layout.grid.span_deg, bins)), []
     for block in pieces(audio, processor.rate_hz // 10):
         processor.process(block)
-        posterior(
-            masks,
+        find_posterior(
+            posterior,
             bearings,
             aligned(np.full(bins, 0.75)),
             spatial.mixture,
-            spatial.focus.now[CENTRE],
+            spatial.sector.now.centre_deg,
             processor.config.width_deg,
         )
-        patterns.append(masks.soft.copy())
+        patterns.append(posterior.mask.copy())
     return layout.grid.azimuth(bearings), np.mean(patterns, axis=0)
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from rtsep import values
-from rtsep.design.array_files import presets
+from rtsep.arrays.array_files import presets
 from rtsep.errors import InputError
 from rtsep.lab.acoustics import FADE_S, Stay
 from rtsep.lab.rooms import Place, Shoebox
-from rtsep.storage import read_yaml
+from rtsep.parsing import values
+from rtsep.parsing.storage import read_yaml
 
 NOISES = ("babble", "white", "pink")
 MOST_INTERFERERS, MOST_STAYS = 16, 200

@@ -10,13 +10,14 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from rtsep.design import steering
-from rtsep.design.arrays import MicArray
-from rtsep.design.heads import SOUND_SPEED, Floats, unit_vectors
+from rtsep.arrays import steering
+from rtsep.arrays.geometry import MicArray
+from rtsep.arrays.heads import SOUND_SPEED, Floats, unit_vectors
+from rtsep.dsp.angles import turn
 from rtsep.errors import InputError
-from rtsep.extras import require
-from rtsep.io.audio import read_audio
-from rtsep.storage import read_text
+from rtsep.files.audio import read_audio
+from rtsep.parsing.storage import read_text
+from rtsep.runtime.extras import require
 
 Signals = NDArray[np.float32]  # (channels, samples): time last, for the transforms
 
@@ -189,7 +190,7 @@ class MeasuredRoom:
             ) from None
 
     def response(self, place: Place) -> Signals:
-        apart = {name: abs((at.azimuth_deg - place.azimuth_deg + 180) % 360 - 180) for name, at in self._files.items()}
+        apart = {name: abs(turn(at.azimuth_deg, place.azimuth_deg)) for name, at in self._files.items()}
         near = [name for name in apart if apart[name] <= MATCH_DEG]
         if not near:
             measured = ", ".join(f"{azimuth:g}" for azimuth in sorted({at.azimuth_deg for at in self._files.values()}))

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from rtsep.build import array_for
+from rtsep.arrays.array_files import write_array
+from rtsep.arrays.geometry import MicArray
+from rtsep.assembly.build import array_for
 from rtsep.config import Config
-from rtsep.design.array_files import write_array
-from rtsep.design.arrays import MicArray
 from rtsep.errors import InputError
-from rtsep.io.audio import read_audio, write_audio
+from rtsep.files.audio import read_audio, write_audio
 from rtsep.lab.acoustics import Stay
 from rtsep.lab.rooms import Place
+from rtsep.parsing.storage import read_text, replacing
 from rtsep.processor import Audio
-from rtsep.storage import read_text, replacing
 
 _ARRAY_FILES = ("array.yaml", "array.sofa", "array.csv")
 

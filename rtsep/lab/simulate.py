@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import scipy.fft
 
-from rtsep.design.array_files import load_array
-from rtsep.design.arrays import ONE_MICROPHONE, MicArray
-from rtsep.design.heads import Measured
+from rtsep.arrays.array_files import load_array
+from rtsep.arrays.geometry import ONE_MICROPHONE, MicArray
+from rtsep.arrays.heads import Measured
 from rtsep.errors import InputError
-from rtsep.io.audio import audio_files, read_audio
+from rtsep.files.audio import audio_files, read_audio
 from rtsep.lab.acoustics import below, play, rms
 from rtsep.lab.demo import VOICES
 from rtsep.lab.recipe import Recipe, Voice

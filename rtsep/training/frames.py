@@ -6,21 +6,22 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from rtsep.config import Config
-from rtsep.dsp.frame import BINS, SCALE
-from rtsep.dsp.jit import aligned
-from rtsep.dsp.monaural.bands import triangles
-from rtsep.dsp.monaural.features import describe, make_context
-from rtsep.dsp.monaural.reconstruct import make_speech_level, observe
+from rtsep.config import FILE_LATENCY_MS, Config
 from rtsep.dsp.pipeline import Pipeline
+from rtsep.dsp.windows import BINS, plan
 from rtsep.lab.acoustics import rms
+from rtsep.methods.weiss_ellis.bands import triangles
+from rtsep.methods.weiss_ellis.features import describe, make_context
+from rtsep.methods.weiss_ellis.reconstruct import make_speech_level, observe
 from rtsep.processor import Processor, pieces
+from rtsep.runtime.jit import aligned
 from rtsep.training.sounds import RATE_HZ, Rng, Sound, Sounds, joined
 
 CLIP_S, SETTLE_FRAMES = 4, 60
 SNRS_DB = (-5, 10)
 FRAMES_PER_CLIP = 16
 MOST_GMM_FRAMES = 100_000
+TIMING = plan(RATE_HZ, FILE_LATENCY_MS)
 
 Frames = NDArray[np.float32]
 
@@ -35,12 +36,12 @@ def hops(*parts: Sound) -> Iterator[Pipeline]:
 
 def labelled_frames(speech: Sound, noise: Sound) -> tuple[Frames, Frames]:
     """Features (frames, FEATURES), and each band's power (frames, speech and noise, BANDS)."""
-    context, features, spectra = make_context(BINS, 0.008), [], []
+    context, features, spectra = make_context(TIMING.frequency_hz, TIMING.step_s), [], []
     for pipeline in hops(speech, noise):
-        describe(context, pipeline.frame)
+        describe(context, pipeline.frame.power)
         features.append(context.stacked.copy())
         spectra.append(pipeline.analysis.spectra[1:].copy())
-    return np.array(features), (np.square(spectra).sum(2) @ triangles().T).astype(np.float32)
+    return np.array(features), (np.square(spectra).sum(2) @ triangles(TIMING.frequency_hz).T).astype(np.float32)
 
 
 def at_snr(speech: Sound, noise: Sound, snr_db: float) -> Sound:
@@ -61,10 +62,10 @@ def rvm_frames(sounds: Sounds, rng: Rng, count: int) -> tuple[Frames, NDArray[np
 
 def clean_frames(speech: Sound) -> Frames:
     """Log spectra (frames, BINS) against the speech level."""
-    level, everything = make_speech_level(BINS, 0.008), aligned(np.ones(BINS))
+    level, everything = make_speech_level(TIMING.frequency_hz, TIMING.step_s), aligned(np.ones(BINS))
     frames = []
     for pipeline in hops(speech):
-        if pipeline.frame.level[SCALE]:
+        if pipeline.frame.now.scale:
             observe(level, pipeline.frame.power, everything)
             frames.append(level.observed.copy())
     return np.reshape(frames, (-1, BINS)).astype(np.float32)

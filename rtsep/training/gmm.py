@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from rtsep.design.models import Arrays
 from rtsep.errors import InputError
+from rtsep.methods.models import Arrays
 
 COMPONENTS, ITERATIONS, BATCH = 512, 20, 8192
 PRIOR_FRAMES = 4.0  # pull each variance towards the average one, so that a small component cannot collapse

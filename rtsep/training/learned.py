@@ -12,14 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rtsep.design.arrays import MicArray
-from rtsep.design.models import Arrays, save_model
-from rtsep.design.windows import plan
-from rtsep.dsp.frame import BINS
-from rtsep.dsp.learned.features import ARRAY_FEATURES
-from rtsep.dsp.learned.mono_features import MONO_FEATURES
+from rtsep.arrays.geometry import MicArray
+from rtsep.dsp.windows import BINS, plan
 from rtsep.errors import InputError
-from rtsep.storage import replacing
+from rtsep.methods.learned.features import ARRAY_FEATURES
+from rtsep.methods.learned.mono_features import MONO_FEATURES
+from rtsep.methods.models import Arrays, save_model
+from rtsep.parsing.storage import replacing
 from rtsep.training.loss import losses
 from rtsep.training.network import MARGIN, MaskNetwork, export, restore
 from rtsep.training.recording import Clip, record
@@ -66,7 +65,7 @@ class Trainer:
         torch.manual_seed(job.seed)
         self.job, self.step = job, 0
         self.network = restore(job.start_from) if job.start_from else MaskNetwork(*SIZES[job.kind])
-        self.dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        self.dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
         hidden = [value for value in self.network.parameters() if value.ndim == 2 and min(value.shape) > 3]
         others = [value for value in self.network.parameters() if all(value is not other for other in hidden)]
         self.optimisers = [

@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rtsep.design.windows import Timing, windows
-from rtsep.dsp.frame import BINS
-from rtsep.dsp.learned.network import DRY, GAIN, LARGEST_GAIN, MASK
+from rtsep.dsp.windows import BINS, Timing, windows
+from rtsep.methods.learned.network import DRY, GAIN, LARGEST_GAIN, MASK
 from rtsep.training.sounds import RATE_HZ
 
 WINDOW, HOP, SEGMENT = 400, 200, 30  # ESTOI's 25 ms frames and 384 ms segments

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rtsep.design.models import Arrays
-from rtsep.dsp.frame import BINS
-from rtsep.dsp.learned.network import BANDS, DRY, STRIDE
+from rtsep.dsp.windows import BINS
+from rtsep.methods.learned.network import BANDS, DRY, STRIDE
+from rtsep.methods.models import Arrays
 
 MARGIN = STRIDE // 2  # bins of zeros on either side of the features
 

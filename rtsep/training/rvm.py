@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from rtsep.design.heads import Floats
-from rtsep.design.models import Arrays
+from rtsep.arrays.heads import Floats
+from rtsep.methods.models import Arrays
 
 DIMENSIONS = 24  # principal components of the features that the kernel sees
 WIDTH = 0.55  # of the kernel, against the RMS distance between frames

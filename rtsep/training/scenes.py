@@ -6,9 +6,10 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from rtsep.design import steering
-from rtsep.design.arrays import ONE_MICROPHONE, MicArray, spacings
-from rtsep.design.heads import SOUND_SPEED, Measured, Sphere, unit_vectors
+from rtsep.arrays import steering
+from rtsep.arrays.geometry import ONE_MICROPHONE, MicArray, spacings
+from rtsep.arrays.heads import SOUND_SPEED, Measured, Sphere, unit_vectors
+from rtsep.dsp.angles import turn
 from rtsep.lab.acoustics import Stay, below, play, rms
 from rtsep.lab.rooms import DiffuseField, FastRoom, Place, Shoebox, Signals
 from rtsep.training.sounds import RATE_HZ, Rng, Sounds, colour, one_of
@@ -79,7 +80,7 @@ def _box(rng: Rng, longest_t60_s: float) -> Shoebox:
 
 def _place(rng: Rng, box: Shoebox, azimuth_deg: float, highest_deg: float, least_m: float = 0.5) -> Place:
     place = Place(azimuth_deg, least_m * 2 ** rng.uniform(0, 2.5), rng.uniform(-5, highest_deg))
-    reach = [place._replace(azimuth_deg=azimuth_deg + turn) for turn in (-15, 0, 15)]
+    reach = [place._replace(azimuth_deg=azimuth_deg + aside_deg) for aside_deg in (-15, 0, 15)]
     shrink = 1.0
     while not all(box.holds(box.centre_m + 1.05 * shrink * at.offset_m) for at in reach):
         shrink *= 0.9
@@ -150,7 +151,7 @@ def array_example(rng: Rng, sounds: Sounds, heads: Sequence[MicArray], array: Mi
     sir_db = rng.uniform(-7, 7) if rng.random() < 0.85 else rng.uniform(-15, 20)
     for _ in range(others):
         other_deg = azimuth_deg
-        while abs((grid.bearing(other_deg) - grid.bearing(told_deg) + 180) % 360 - 180) < LEAST_APART_DEG:
+        while abs(turn(grid.bearing(other_deg), grid.bearing(told_deg))) < LEAST_APART_DEG:
             other_deg = rng.uniform(0, 360) if rng.random() < 0.75 else told_deg + rng.uniform(-50, 50)
         sound = sounds.speech(rng, SAMPLES) if rng.random() < 0.88 else sounds.noise(rng, SAMPLES)
         other = play(room, sound, _stays(rng, _place(rng, box, other_deg, highest_deg, nearest_m), 0), RATE_HZ).full

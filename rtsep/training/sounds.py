@@ -13,7 +13,7 @@ import soxr
 from numpy.typing import NDArray
 
 from rtsep.errors import InputError
-from rtsep.io.audio import audio_files, read_audio
+from rtsep.files.audio import audio_files, read_audio
 from rtsep.lab.acoustics import rms
 
 RATE_HZ = 16_000

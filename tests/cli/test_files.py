@@ -9,7 +9,7 @@ import pytest
 import soundfile
 from scenes import RATE, SQUARE, intelligibility, noise, scene, separated
 
-from rtsep.io import pcm
+from rtsep.files import pcm
 
 STEER = ("--array", SQUARE, "--azimuth", "40")
 PIPE = (sys.executable, "-m", "rtsep", "process", "-", "-", *STEER)

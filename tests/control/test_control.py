@@ -18,7 +18,7 @@ from rtsep.control.access import Access
 from rtsep.control.dashboard import serving_dashboard
 from rtsep.control.osc import serving_osc
 from rtsep.control.playback import Playback
-from rtsep.io.audio import read_audio
+from rtsep.files.audio import read_audio
 from rtsep.lab.demo import ARRAY, MIXTURE, VOICES
 from rtsep.lab.metrics import sdr_db
 

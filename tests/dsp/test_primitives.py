@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scenes import noise
 
-from rtsep.design.windows import plan, windows
-from rtsep.dsp import lanes, ring
-from rtsep.dsp.fft import make_forward, make_inverse, transform
-from rtsep.dsp.jit import OPTIONS, aligned, zeros
-from rtsep.dsp.lanes import LANES, span
 from rtsep.dsp.limiter import limit, make_limiter
-from rtsep.dsp.matrix import multiply, multiply_vector
 from rtsep.dsp.stft import analyse, make_analysis, make_synthesis, synthesise
+from rtsep.dsp.windows import plan, windows
+from rtsep.runtime import lanes, ring
+from rtsep.runtime.fft import make_forward, make_inverse, transform
+from rtsep.runtime.jit import OPTIONS, aligned, zeros
+from rtsep.runtime.lanes import LANES, span
+from rtsep.runtime.matrix import multiply, multiply_vector
 
 
 def half_bin_dft(frame):
@@ -23,7 +23,7 @@ def half_bin_dft(frame):
     ]
 
 
-@pytest.mark.parametrize("size", [256, 512, 768, 1536, 3072])
+@pytest.mark.parametrize("size", [256, 384, 512, 640, 768, 1536, 3072])
 def test_the_transform_matches_numpy_and_inverts(size):
     frame, spectrum, again = aligned(noise(size)), zeros(size), zeros(size)
     transform(make_forward(size), frame, spectrum)

@@ -3,13 +3,14 @@ import pytest
 from scenes import RATE, circle, config_for, level_db, line, noise, scene, separated
 
 import rtsep
-from rtsep.design import steering
-from rtsep.design.heads import unit_vectors
-from rtsep.dsp import cepstral
-from rtsep.dsp.jit import aligned
-from rtsep.dsp.spatial import mask, mixture, tracker
+from rtsep.arrays import steering
+from rtsep.arrays.heads import unit_vectors
+from rtsep.dsp.spatial import mixture, tracker
+from rtsep.dsp.spatial.tuning import TUNED
 from rtsep.lab.evaluate import paper_measures, run
+from rtsep.methods.madhu import cepstral
 from rtsep.processor import pieces
+from rtsep.runtime.jit import aligned
 
 
 def apart(first, second):
@@ -23,7 +24,7 @@ def watched(heard, **settings):
 
 
 def fitted(means, weights, frames=150, span_deg=360.0, model=None):
-    rng, model = np.random.default_rng(0), model or mixture.make_mixture(span_deg, 0.008)
+    rng, model = np.random.default_rng(0), model or mixture.make_mixture(span_deg, 0.008, TUNED)
     for _ in range(frames):
         source = rng.choice(len(weights) + 1, 256, p=[*weights, 1 - sum(weights)])
         bearings = np.where(
@@ -52,7 +53,11 @@ def test_components_are_born_merge_and_die():
 
 
 def test_a_track_bridges_a_pause_and_then_ends():
-    tracks, (speaking, _), silent = tracker.make_tracker(0.008), fitted([90], [0.8]), mixture.make_mixture(360.0, 0.008)
+    tracks, (speaking, _), silent = (
+        tracker.make_tracker(0.008),
+        fitted([90], [0.8]),
+        mixture.make_mixture(360.0, 0.008, TUNED),
+    )
     for model, seconds, numbers in [(speaking, 1, [1]), (silent, 5, [1]), (speaking, 0.2, [1]), (silent, 13, [])]:
         for _ in range(int(seconds / 0.008)):
             tracker.track(tracks, model)
@@ -73,7 +78,7 @@ def as_complex(planes):
 
 def test_each_bin_gets_the_direction_of_a_full_srp_phat_search(pipeline):
     (state, layout), azimuths = pipeline, np.arange(0, 360, 0.5)
-    heard, low = as_complex(state.frame.scaled), slice(16, 90)  # below aliasing
+    heard, low = as_complex(state.frame.spectra), slice(16, 90)  # below aliasing
     vectors = steering.responses(layout.array, unit_vectors(azimuths, 0), layout.timing.frequency_hz)
     expected = azimuths[np.abs(np.einsum("dmk,mk->dk", vectors.conj(), heard / np.abs(heard))).argmax(0)]
     assert np.percentile(apart(state.spatial.localiser.bearing[low], expected[low]), 90) < 2
@@ -81,24 +86,33 @@ def test_each_bin_gets_the_direction_of_a_full_srp_phat_search(pipeline):
 
 def test_the_mask_is_the_posterior_and_the_beam_is_distortionless(pipeline):
     state, _ = pipeline
-    model, masks, alive = state.spatial.mixture, state.spatial.masks, np.flatnonzero(state.spatial.mixture.weight[:-1])
-    spread = np.sqrt((mask.SPREAD_FACTOR * model.spread_deg[alive, None]) ** 2 + masks.variance)
-    priors = model.presence**mask.PRIOR_POWER
+    model, masks, alive = (
+        state.spatial.mixture,
+        state.spatial.posterior,
+        np.flatnonzero(state.spatial.mixture.weight[:-1]),
+    )
+    spread = np.sqrt((TUNED.spread_factor * model.spread_deg[alive, None]) ** 2 + masks.variance)
+    priors = model.presence**TUNED.prior_power
     likely = (
         priors[alive, None]
         / spread
         * np.exp(-0.5 * (apart(state.spatial.localiser.bearing, model.mean_deg[alive, None]) / spread) ** 2)
     )
-    floor = priors[-1] * masks.floor * np.exp(mask.DECAY_ODDS * (0.5 - state.frame.onset))
+    floor = priors[-1] * masks.floor * np.exp(TUNED.decay_odds * (0.5 - state.frame.onset))
     np.testing.assert_allclose(
-        masks.soft, likely[apart(model.mean_deg[alive], 40) <= 15].sum(0) / (likely.sum(0) + floor), atol=1e-4
+        masks.mask, likely[apart(model.mean_deg[alive], 40) <= 15].sum(0) / (likely.sum(0) + floor), atol=1e-4
     )
-    target = as_complex(state.spatial.focus.target)
-    np.testing.assert_allclose((as_complex(state.estimate.weights[0]).conj() * target).sum(0), target[0], atol=1e-4)
+    target = as_complex(state.frame.steering)
+    np.testing.assert_allclose((as_complex(state.frame.weights[0]).conj() * target).sum(0), target[0], atol=1e-4)
 
 
-def test_cepstral_smoothing_matches_numpy():
-    smoother, held, rng = cepstral.make_smoother(256, 31.25, 0.008), np.zeros(512), np.random.default_rng(0)
+@pytest.mark.parametrize(("as_published", "exponent"), [(False, 0.55), (True, 1)])
+def test_cepstral_smoothing_matches_numpy(as_published, exponent):
+    smoother, held, rng = (
+        cepstral.make_smoother(256, 31.25, 0.008, as_published),
+        np.zeros(512),
+        np.random.default_rng(0),
+    )
     cosines = np.cos(2 * np.pi * np.outer(np.arange(512), np.arange(256) + 0.5) / 512)
     power = aligned(np.exp(6 * cosines[80]))  # a pitch of 200 Hz
     for _ in range(5):
@@ -109,7 +123,7 @@ def test_cepstral_smoothing_matches_numpy():
         memory[[79, 80, 81, 431, 432, 433]] = smoother.pitch_memory
         cepstrum = cosines @ np.log(np.maximum(raw, cepstral.MASK_FLOOR)) / 256
         held = cepstrum + 0.8 * memory * (held - cepstrum)
-        np.testing.assert_allclose(gain, np.minimum(np.exp(cepstral.DEPTH * held @ cosines), 1), atol=1e-3)
+        np.testing.assert_allclose(gain, np.minimum(np.exp(exponent * held @ cosines), 1), atol=1e-3)
     assert not smoother.memory[:17].any()
 
 
@@ -224,3 +238,59 @@ def test_a_line_hears_the_far_side_as_a_mirror():
     np.testing.assert_array_equal(
         *(rtsep.separate(audio, RATE, rtsep.Config(array=line(3), azimuth_deg=azimuth)) for azimuth in (60, 300))
     )
+
+
+def test_as_published_the_mask_is_equation_8_and_the_beam_equation_10():
+    heard = scene(90, 150, array=line(5, 0.06))
+    processor = rtsep.Processor(config_for(heard, method="soft", as_published=True), RATE)
+    model, frame = processor.plug_ins.in_use(processor.config)[0].state.model, processor.engine.pipeline.frame
+    checked = 0
+    for block in pieces(heard.mixture[: 2 * RATE], 1280):
+        processor.process(block)
+        alive = np.flatnonzero(model.mixture.weight)
+        means, sigmas, priors = (
+            each[alive, None] for each in (model.mixture.mean_deg, model.mixture.spread_deg, model.mixture.presence)
+        )
+        terms = priors / sigmas * np.exp(-((model.localiser.bearing - means.astype(float)) ** 2) / (2 * sigmas**2))
+        near, explained = (apart(means, 90) <= 15) * priors, terms.max(0) > 1e-9
+        assert mixture.FLOOR not in alive
+        if near.any():
+            np.testing.assert_allclose(
+                frame.gain[explained], (terms[near.argmax()] / terms.sum(0))[explained], atol=2e-3
+            )
+            vector = steering.responses(
+                heard.array, unit_vectors(means[near.argmax()], 0), processor.layout.timing.frequency_hz
+            )[0]
+            np.testing.assert_allclose(
+                as_complex(frame.weights[0])[:, :64], (vector * vector[0].conj() / 5)[:, :64], atol=0.04
+            )
+            checked += 1
+    assert checked > 10
+
+
+def test_smoothing_sets_how_steady_the_mask_is():
+    def flicker(smoothing):
+        processor, gains = rtsep.Processor(config_for(scene(40, 160), method="smoothed"), RATE), []
+        processor.set(smoothing=smoothing)
+        for block in pieces(scene(40, 160).mixture[:RATE], 128):
+            processor.process(block)
+            gains.append(processor.engine.pipeline.frame.gain.copy())
+        return np.abs(np.diff(gains, axis=0)).mean()
+
+    assert flicker(1) < 0.9 * flicker(0.5) < 0.81 * flicker(0)
+
+
+def test_the_recognition_profile_keeps_a_share_of_the_beam():
+    heard = scene(200, seconds=3)
+    beam, gentle, deep = (
+        level_db(separated(heard, azimuth_deg=40, **settings)[RATE:])
+        for settings in ({"method": "dsb"}, {"method": "binary", "profile": "recognition"}, {"method": "binary"})
+    )
+    assert gentle - beam == pytest.approx(20 * np.log10(0.15), abs=1)
+    assert deep < gentle - 10
+
+
+@pytest.mark.parametrize(("yaw_deg", "sector_deg"), [(30, 70), (-30, 130)])
+def test_turning_left_moves_a_fixed_talker_to_the_right(yaw_deg, sector_deg):
+    *_, (_, now) = watched(scene(40, 160, seconds=2), azimuth_deg=100, yaw_deg=yaw_deg)
+    assert now.sector_deg == pytest.approx(sector_deg)

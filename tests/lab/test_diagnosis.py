@@ -6,8 +6,8 @@ import soundfile
 from scenes import RATE, SQUARE, circle, intelligibility, line, noise, scene, separated
 
 import rtsep
-from rtsep.design.array_files import load_array
-from rtsep.design.arrays import mounted
+from rtsep.arrays.array_files import load_array
+from rtsep.arrays.geometry import mounted
 from rtsep.lab.calibrate import calibrate
 from rtsep.lab.check import diagnose
 

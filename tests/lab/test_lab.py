@@ -8,7 +8,7 @@ import soundfile
 from scenes import RATE, SQUARE, level_db, noise, scene
 
 import rtsep
-from rtsep.design.array_files import load_array
+from rtsep.arrays.array_files import load_array
 from rtsep.lab import metrics
 from rtsep.lab.evaluate import run
 from rtsep.lab.latency import find_lag

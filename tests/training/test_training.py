@@ -1,11 +1,13 @@
+import re
+
 import numpy as np
 import pytest
 import soundfile
-from scenes import RATE, noise, scene, separated
+from scenes import RATE, SQUARE, noise, scene, separated
 
 import rtsep
-from rtsep.design.models import SHIPPED, read_model, save_model
 from rtsep.lab.demo import VOICES
+from rtsep.methods.models import SHIPPED, save_model, shipped_model
 from rtsep.training.gmm import train_gmm
 from rtsep.training.rvm import fit_machine
 from rtsep.training.scenes import array_example, mono_example
@@ -43,10 +45,30 @@ def test_training_scenes_are_seeded_and_hold_their_target():
             )
 
 
-def test_users_train_an_rvm_and_a_gmm_and_use_them(cli, tmp_path):
+@pytest.fixture
+def speech(tmp_path):
     for index, voice in enumerate(VOICES):
         (tmp_path / f"speech/{index}").mkdir(parents=True)
         soundfile.write(tmp_path / f"speech/{index}/a.wav", soundfile.read(voice)[0], RATE)
+
+
+@pytest.mark.parametrize("mono", [False, True])
+def test_users_train_a_network_and_use_it(cli, speech, monkeypatch, mono):
+    pytest.importorskip("torch")
+    monkeypatch.setattr("rtsep.training.learned.VALIDATION_SCENES", 2)
+    heard, reports = scene(40, array=None if mono else SQUARE, snr_db=0), []
+    for steps in (1, 40):
+        said = cli(
+            "train", "learned", *["--mono"] * mono, "--speech", "speech", "--out", "own.npz", "--steps", steps
+        ).err
+        reports.append(float(re.search(r"held out (-?[.0-9]+)", said)[1]))
+    assert reports[1] < reports[0] - 0.01
+    own = separated(heard, model="own.npz")
+    assert np.linalg.norm(own[:, 0] - heard.target[:, 0]) < np.linalg.norm(heard.rest[:, 0])
+    assert not np.array_equal(own, separated(heard))
+
+
+def test_users_train_an_rvm_and_a_gmm_and_use_them(cli, speech):
     cli("train", "rvm", "--speech", "speech", "--out", "rvm.npz", "--frames", 400)
     cli("train", "gmm", "--speech", "speech", "--out", "gmm.npz")
     heard = scene(0, array=None, snr_db=0, distance_m=0.5)
@@ -56,7 +78,7 @@ def test_users_train_an_rvm_and_a_gmm_and_use_them(cli, tmp_path):
 
 
 def test_a_wrong_or_damaged_model_is_refused(tmp_path):
-    (kind, arrays), path = read_model(SHIPPED / "learned.npz"), tmp_path / "model.npz"
+    kind, arrays, path = "learned", shipped_model("learned"), tmp_path / "model.npz"
     whole = (SHIPPED / "learned.npz").read_bytes()
     assert len(whole) < 1_000_000
     spoilers = {
@@ -70,4 +92,4 @@ def test_a_wrong_or_damaged_model_is_refused(tmp_path):
     for message, spoil in spoilers.items():
         spoil()
         with pytest.raises(rtsep.InputError, match=message):
-            rtsep.Processor(rtsep.Config(model=path), RATE)
+            rtsep.Processor(rtsep.Config(model=path, array=None if message == "needs an array" else SQUARE), RATE)

@@ -6,7 +6,7 @@ const make = (tag, properties = {}, ...children) => {
   return element;
 };
 const MAIN_CONTROLS = ["method", "max_attenuation_db", "width_deg", "volume_db"];
-const UNITS = { _db: " dB", _deg: "°" };
+const UNITS = { _db: " dB", _deg: "°", _hz: " Hz", _ms: " ms", _s: " s" };
 const inputs = new Map();
 let socket, about, state, speaker, noticeTimer, attenuationBefore = null, loudestDb = -60;
 
@@ -25,7 +25,7 @@ function addControl(name, control) {
   const words = name.slice(0, name.length - suffix.length).replaceAll("_", " "), shown = make("output");
   const input = control.kind === "choice" ? make("select", {}, ...control.choices.map(choice => make("option", {}, choice)))
     : control.kind === "flag" ? make("input", { type: "checkbox" })
-    : make("input", { type: "range", min: control.low, max: control.high, step: control.high - control.low > 1 ? 1 : 0.05 });
+    : make("input", { type: "range", min: control.low, max: control.high, step: about.parameters.includes(name) ? "any" : control.high - control.low > 1 ? 1 : 0.05 });
   const property = control.kind === "flag" ? "checked" : "value";
   let touched = 0;
   input.id = name;
@@ -35,11 +35,12 @@ function addControl(name, control) {
     if (control.kind === "number") shown.textContent = `${+value.toFixed(2)}${UNITS[suffix] ?? ""}`;
   });
   const label = make("label", { title: control.help, htmlFor: name }, words[0].toUpperCase() + words.slice(1), ...(control.kind === "number" ? [shown] : []), input);
-  $(MAIN_CONTROLS.includes(name) ? "controls" : "more").append(label);
+  $([...MAIN_CONTROLS, ...about.parameters].includes(name) ? "controls" : "more").append(label);
 }
 
 function introduce(introduction) {
   about = introduction;
+  inputs.clear();
   for (const id of ["controls", "more"]) $(id).replaceChildren();
   for (const name of new Set([...MAIN_CONTROLS, ...Object.keys(about.controls)])) {
     if (name !== "azimuth_deg") addControl(name, about.controls[name]);
@@ -67,7 +68,7 @@ function show(latest) {
   $("delay").textContent = `${state.delay_ms.toFixed(1)} ms`;
   $("load").textContent = `${(100 * state.load).toFixed(1)}%`;
   $("dropouts").textContent = state.dropouts ?? "–";
-  inputs.forEach((update, name) => update(state.settings[name]));
+  inputs.forEach((update, name) => name in state.settings && update(state.settings[name]));
   press($("follow"), state.settings.azimuth_deg === null);
   press($("compare"), state.settings.max_attenuation_db === 0);
   press($("record"), state.recording);

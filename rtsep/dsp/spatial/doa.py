@@ -5,9 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rtsep.dsp.frame import Frame
-from rtsep.dsp.jit import Real1, Real2, Real3, Short6, Whole1, Whole2, aligned, decay_per_step, kernel, zeros
-from rtsep.dsp.lanes import (
+from rtsep.dsp.angles import STEPS, nearest_row, turn
+from rtsep.dsp.levels import Levels
+from rtsep.dsp.method_frame import MethodFrame
+from rtsep.dsp.spatial.tuning import Tuning
+from rtsep.runtime.jit import Real1, Real2, Real3, Short6, Whole1, Whole2, aligned, decay_per_step, kernel, zeros
+from rtsep.runtime.lanes import (
     LANES,
     TINY,
     absolute,
@@ -24,13 +27,13 @@ from rtsep.dsp.lanes import (
     total,
     where,
 )
-from rtsep.dsp.spatial.bearings import STEPS, nearest_row, turn, turns
+from rtsep.runtime.records import Record
 
 UNIT = 32767.0  # the table is 16-bit, which keeps it in the cache
 STRIDES = (1, 2, 3, 4, 6)
 SAMPLING_LOSS = 0.2  # the most response that may be lost half-way between two searched rows
 ALIAS_RESPONSE = 0.85  # a second peak this high cannot be told from the true one in a real room
-ALIAS_PULL = 0.04  # how strongly the mixture settles such ties
+UNALIASED = 1.1  # mean number of directions that sound alike, up to which a bin is in the paper's set K'
 ERROR_RAD = 0.12  # phase error of a typical bin
 USABLE_DEG = 60.0  # a bin with this much bearing error counts half
 END_WEIGHT = 0.2  # noise piles up at the two ends of a line array's range
@@ -43,7 +46,8 @@ GUARD_DEG = 10.0  # between the sector and what counts as elsewhere
 
 class Localiser(NamedTuple):
     span_deg: float
-    by_phase: int  # 1 for PHAT, in a free field; a head's level differences are kept instead
+    by_phase: bool  # PHAT, in a free field; a head's level differences are kept instead
+    weigh_bins: bool
     height_memory: float
     table: Short6  # (rings of elevation, blocks of bins, rows, mics, 2, LANES) unit steering vectors
     slots: Whole2  # (blocks, rows) where each row lies in `table`: the searched ones first, so they are read in order
@@ -64,6 +68,23 @@ class Localiser(NamedTuple):
     outside: Real1  # (bins,) and elsewhere
 
 
+class Source(Record):
+    """What a steering vector was last made for."""
+
+    row: int = -1
+    ring: int = 0
+    in_use: int = 0  # a bit for each microphone
+
+
+class Steering(NamedTuple):
+    source: Source
+    vector: Real3  # (mics, 2, bins)
+
+
+def make_steering(mics: int, bins: int) -> Steering:
+    return Steering(source=Source(), vector=zeros(mics, 2, bins))
+
+
 def _resolution(level: NDArray[np.complex64], span_deg: float) -> tuple[NDArray[np.floating], ...]:
     """From unit vectors (rows, mics, bins): each bin's mean and largest curvature per squared radian, and aliases."""
     step = np.radians(span_deg / STEPS)
@@ -81,12 +102,15 @@ def _robustness(vectors: NDArray[np.complex64], span_deg: float) -> NDArray[np.f
     rows = np.arange(0, STEPS, 6)
     heard = vectors[:, rows].transpose(3, 0, 1, 2).conj()
     found = np.abs(heard.reshape(len(heard), -1, heard.shape[3]) @ vectors[0].transpose(2, 1, 0)).argmax(2)
-    error_deg = np.abs(((found.reshape(heard.shape[:3]) - rows) * span_deg / STEPS + 180) % 360 - 180)
+    error_deg = np.abs(turn((found.reshape(heard.shape[:3]) - rows) * span_deg / STEPS, 0))
     return (error_deg <= HEIGHT_REACH_DEG).mean(2).min(1)
 
 
-def make_localiser(vectors: NDArray[np.complex64], span_deg: float, by_phase: bool, step_s: float) -> Localiser:
+def make_localiser(
+    vectors: NDArray[np.complex64], span_deg: float, by_phase: bool, step_s: float, tuning: Tuning
+) -> Localiser:
     """`vectors` (rings, rows, mics, bins) are of unit length; ring 0 is level with the array."""
+    vectors = vectors if tuning.search_heights else vectors[:1]
     rings, rows, mics, bins = vectors.shape
     mean_curvature, top_curvature, aliases = _resolution(vectors[0], span_deg)
     widest = np.degrees(2 * np.sqrt(SAMPLING_LOSS / top_curvature.reshape(-1, LANES).max(1))) / (span_deg / STEPS)
@@ -99,35 +123,39 @@ def make_localiser(vectors: NDArray[np.complex64], span_deg: float, by_phase: bo
     if rings > 1:
         usable *= np.maximum(_robustness(vectors, span_deg) ** 6, MISLED_WEIGHT)
     return Localiser(
-        span_deg,
-        int(by_phase),
-        decay_per_step(step_s, HEIGHT_S),
-        aligned(np.rint(blocks * np.float32(UNIT)), np.int16),
-        aligned(np.argsort(orders), np.int64),
-        aligned(strides, np.int64),
-        zeros(rows, dtype=np.int64),
-        zeros(rows, rings),
-        aligned(error_deg),
-        aligned(aliases),
-        aligned(usable),
-        aligned(ALIAS_PULL * np.minimum(aliases - 1, 1)),
-        zeros(mics, 2, bins),
-        zeros(rows + 2, LANES),
-        zeros(3, LANES),
-        zeros(rows),
-        *zeros(4, bins),
+        span_deg=span_deg,
+        by_phase=by_phase,
+        weigh_bins=tuning.weigh_bins,
+        height_memory=decay_per_step(step_s, HEIGHT_S),
+        table=aligned(np.rint(blocks * np.float32(UNIT)), np.int16),
+        slots=aligned(np.argsort(orders), np.int64),
+        strides=aligned(strides, np.int64),
+        rings=zeros(rows, dtype=np.int64),
+        ring_scores=zeros(rows, rings),
+        error_deg=aligned(error_deg),
+        aliases=aligned(aliases),
+        usable=aligned(usable if tuning.weigh_bins else aliases <= max(UNALIASED, aliases.min())),
+        pull=aligned(tuning.alias_pull * np.minimum(aliases - 1, 1)),
+        unit=zeros(mics, 2, bins),
+        response=zeros(rows + 2, LANES),
+        around=zeros(3, LANES),
+        away_deg=zeros(rows),
+        bearing=zeros(bins),
+        weight=zeros(bins),
+        inside=zeros(bins),
+        outside=zeros(bins),
     )
 
 
 @kernel
-def _strip_magnitudes(localiser: Localiser, frame: Frame) -> None:
-    mics, _, bins = frame.scaled.shape
-    count = frame.live.sum()
+def _strip_magnitudes(localiser: Localiser, levels: Levels | MethodFrame) -> None:
+    mics, _, bins = levels.spectra.shape
+    count = levels.in_use.sum()
     for start in range(0, bins, LANES):
         k = span(start)
         for m in range(mics):
-            value = frame.scaled[m, :, k]
-            power = norm(value) + TINY if localiser.by_phase else frame.power[k]
+            value = levels.spectra[m, :, k]
+            power = norm(value) + TINY if localiser.by_phase else levels.power[k]
             localiser.unit[m, :, k] = conj(value) * (1 / sqrt(power * (UNIT**2 * count**2 / mics)))
 
 
@@ -137,13 +165,8 @@ def _respond(localiser: Localiser, block: int) -> None:
 
     In a free field, the opposite direction's vector is the conjugate, so the same four sums give both responses.
     """
-    stride, rings, response, every, k = (
-        localiser.strides[block],
-        localiser.rings,
-        localiser.response,
-        span(0),
-        span(block * LANES),
-    )
+    stride, rings, response = localiser.strides[block], localiser.rings, localiser.response
+    every, k = span(0), span(block * LANES)
     count, circle = STEPS // stride, localiser.span_deg == 360
     for n in range(count if circle else count + 1):
         opposite = (n + count // 2 if 2 * n < count else n - count // 2) if circle else count - n
@@ -165,9 +188,11 @@ def _respond(localiser: Localiser, block: int) -> None:
 
 
 @kernel
-def localise(localiser: Localiser, frame: Frame, prior: Real1, centre_deg: float, width_deg: float) -> None:
+def localise(
+    localiser: Localiser, levels: Levels | MethodFrame, prior: Real1, centre_deg: float, width_deg: float
+) -> None:
     """Fill bearing, weight, inside and outside. `prior` (STEPS,), from 0 to 1, settles aliased bins."""
-    _strip_magnitudes(localiser, frame)
+    _strip_magnitudes(localiser, levels)
     response, around, away_deg, every = localiser.response, localiser.around, localiser.away_deg, span(0)
     step_deg, circle = localiser.span_deg / STEPS, localiser.span_deg == 360
     for row in range(away_deg.size):
@@ -194,13 +219,14 @@ def localise(localiser: Localiser, frame: Frame, prior: Real1, centre_deg: float
         below, peak, above = around[0, every], around[1, every], around[2, every]
         offset = clip(0.5 * (above - below) / maximum(2 * peak - above - below, 1e-6), -1.0, 1.0)
         bearing = (index + offset) * (stride * step_deg)
-        salience = exp(ONSET_POWER * log(frame.onset[k] + 0.01) + LOUDNESS_POWER * log(frame.power[k]))
+        salience = exp(ONSET_POWER * log(levels.onset[k] + 0.01) + LOUDNESS_POWER * log(levels.power[k]))
         weight = localiser.usable[k] * salience * peak * peak
         if circle:
-            bearing = turns(bearing, 180.0) + 180
+            bearing = turn(bearing, 180.0) + 180
         else:
             weight *= where(absolute(bearing - 90) > 89.9, END_WEIGHT, 1.0)
-        localiser.bearing[k], localiser.weight[k] = bearing, weight
+        localiser.bearing[k] = bearing
+        localiser.weight[k] = weight if localiser.weigh_bins else localiser.usable[k]
         localiser.inside[k], localiser.outside[k] = inside, outside
 
 
@@ -219,7 +245,7 @@ def follow_height(localiser: Localiser, bearing_deg: float) -> None:
             beam = pair(0.0, 0.0)
             for m in range(mics):
                 beam += localiser.table[ring, block, localiser.slots[block, row], m, :, every] * localiser.unit[m, :, k]
-            near = absolute(turns(localiser.bearing[k], bearing_deg)) < HEIGHT_REACH_DEG
+            near = absolute(turn(localiser.bearing[k], bearing_deg)) < HEIGHT_REACH_DEG
             fit += where(near, localiser.weight[k], 0.0) * norm(beam) * norm(beam)
         scores[row, ring] = localiser.height_memory * scores[row, ring] + total(fit) * (1 - HEIGHT_BIAS * ring)
         best = ring if scores[row, ring] > scores[row, best] else best
@@ -232,10 +258,15 @@ def follow_height(localiser: Localiser, bearing_deg: float) -> None:
 
 
 @kernel
-def steer(localiser: Localiser, bearing_deg: float, live: Real1, vector: Real3) -> None:
-    """Fill `vector` (mics, 2, bins) with what the microphones in use would hear from a bearing."""
-    row = nearest_row(bearing_deg, localiser.span_deg)
+def steer(localiser: Localiser, bearing_deg: float, in_use: Real1, steering: Steering) -> None:
+    """Make `steering` what the microphones in use would hear from a bearing, if it is not that already."""
+    row, source, used = nearest_row(bearing_deg, localiser.span_deg), steering.source, 0
+    for m in range(in_use.size):
+        used += int(in_use[m]) << m
+    if (source.row, source.ring, source.in_use) == (row, localiser.rings[row], used):
+        return
+    source.row, source.ring, source.in_use = row, localiser.rings[row], used
     for block in range(localiser.strides.size):
-        for m in range(live.size):
-            heard = localiser.table[localiser.rings[row], block, localiser.slots[block, row], m, :, span(0)]
-            vector[m, :, span(block * LANES)] = heard * (live[m] / UNIT)
+        for m in range(in_use.size):
+            heard = localiser.table[source.ring, block, localiser.slots[block, row], m, :, span(0)]
+            steering.vector[m, :, span(block * LANES)] = heard * (in_use[m] / UNIT)

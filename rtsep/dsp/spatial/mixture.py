@@ -9,25 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtsep.dsp.jit import Real1, Real2, aligned, decay_per_step, kernel, zeros
-from rtsep.dsp.lanes import LANES, exp, maximum, span, splat, total
-from rtsep.dsp.spatial.bearings import STEPS, turn, turns, wrap
+from rtsep.dsp.angles import STEPS, turn, wrap
+from rtsep.dsp.spatial.tuning import Tuning
+from rtsep.runtime.jit import Real1, Real2, aligned, decay_per_step, kernel, zeros
+from rtsep.runtime.lanes import LANES, exp, maximum, span, splat, total
 
 SLOTS = 6  # a component with no weight is a free slot
 FLOOR = SLOTS  # the uniform component, which absorbs noise and reverberation
-SLOW_S, FAST_S = 0.6, 0.07
-MERGE_DEG = 12.0
-SPREAD_DEG = (5.0, 22.0)
-BIRTH_DEG, BIRTH_SHARE, DEATH_SHARE = 7.0, 0.035, 0.02
+MERGE_DEG = 12.0  # less would split one talker in a live room, and more would join two neighbours
+LEAST_SPREAD_DEG = 5.0  # keeps a component from collapsing onto one cell
+BIRTH_DEG, BIRTH_SHARE, DEATH_SHARE = 7.0, 0.035, 0.02  # lower shares find a newcomer sooner, and more reflections
 INERTIA = 0.02  # share of the evidence that a component's last fit counts for
-LEAST_FLOOR = 0.05
 
 
 class Mixture(NamedTuple):
     span_deg: float
     slow_memory: float
     fast_memory: float
-    least_spread_deg: float
+    least_floor: float
     most_spread_deg: float
     cells: Real1  # (STEPS,) bearing at the middle of each histogram cell
     slow: Real1  # (STEPS,) histograms
@@ -42,22 +41,27 @@ class Mixture(NamedTuple):
     lead_deg: Real1  # how far the latest evidence lies ahead of the mean
 
 
-def make_mixture(span_deg: float, step_s: float) -> Mixture:
+def make_mixture(span_deg: float, step_s: float, tuning: Tuning) -> Mixture:
     mixture = Mixture(
-        span_deg,
-        decay_per_step(step_s, SLOW_S),
-        decay_per_step(step_s, FAST_S),
-        *SPREAD_DEG,
-        aligned((np.arange(STEPS) + 0.5) * span_deg / STEPS),
-        zeros(STEPS),
-        zeros(STEPS),
-        zeros(STEPS),
-        zeros(STEPS),
-        zeros(SLOTS + 1, STEPS),
-        *zeros(5, SLOTS + 1),
+        span_deg=span_deg,
+        slow_memory=decay_per_step(step_s, tuning.slow_s),
+        fast_memory=decay_per_step(step_s, tuning.fast_s),
+        least_floor=tuning.least_floor,
+        most_spread_deg=tuning.most_spread_deg,
+        cells=aligned((np.arange(STEPS) + 0.5) * span_deg / STEPS),
+        slow=zeros(STEPS),
+        fast=zeros(STEPS),
+        prior=zeros(STEPS),
+        scratch=zeros(STEPS),
+        shapes=zeros(SLOTS + 1, STEPS),
+        mean_deg=zeros(SLOTS + 1),
+        spread_deg=zeros(SLOTS + 1),
+        weight=zeros(SLOTS + 1),
+        presence=zeros(SLOTS + 1),
+        lead_deg=zeros(SLOTS + 1),
     )
     mixture.shapes[FLOOR] = 1 / STEPS
-    mixture.weight[FLOOR] = mixture.presence[FLOOR] = 1
+    mixture.weight[FLOOR] = mixture.presence[FLOOR] = tuning.least_floor > 0
     return mixture
 
 
@@ -95,7 +99,7 @@ def _maximise(mixture: Mixture) -> None:
         for start in range(0, STEPS, LANES):
             c = span(start)
             share = mixture.weight[i] * mixture.shapes[i, c] * mixture.scratch[c]
-            offset = turns(mixture.cells[c], mixture.mean_deg[i])
+            offset = turn(mixture.cells[c], mixture.mean_deg[i])
             zeroth += share
             first += share * offset
             second += share * offset * offset
@@ -103,8 +107,8 @@ def _maximise(mixture: Mixture) -> None:
         shift = total(first) / (mass + INERTIA)
         variance = (total(second) + INERTIA * mixture.spread_deg[i] ** 2) / (mass + INERTIA) - shift**2
         mixture.mean_deg[i] = wrap(mixture.mean_deg[i] + shift)
-        mixture.spread_deg[i] = min(math.sqrt(max(variance, mixture.least_spread_deg**2)), mixture.most_spread_deg)
-        mixture.weight[i] = max(mass, LEAST_FLOOR if i == FLOOR else 1e-6)
+        mixture.spread_deg[i] = min(math.sqrt(max(variance, LEAST_SPREAD_DEG**2)), mixture.most_spread_deg)
+        mixture.weight[i] = max(mass, mixture.least_floor if i == FLOOR else 1e-6)
 
 
 @kernel
@@ -163,7 +167,7 @@ def fit(mixture: Mixture, bearing_deg: Real1, weight: Real1) -> None:
         if mixture.weight[i]:
             area = splat(0.0)
             for start in range(0, STEPS, LANES):
-                offset = turns(mixture.cells[span(start)], mixture.mean_deg[i]) * (1 / mixture.spread_deg[i])
+                offset = turn(mixture.cells[span(start)], mixture.mean_deg[i]) * (1 / mixture.spread_deg[i])
                 mixture.shapes[i, span(start)] = exp(maximum(-0.5 * offset * offset, -30.0))
                 area += mixture.shapes[i, span(start)]
             for start in range(0, STEPS, LANES):
@@ -180,10 +184,10 @@ def fit(mixture: Mixture, bearing_deg: Real1, weight: Real1) -> None:
                 for start in range(0, STEPS, LANES):
                     part = mixture.shapes[i, span(start)] * mixture.scratch[span(start)]
                     share += part
-                    moment += part * turns(mixture.cells[span(start)], mixture.mean_deg[i])
+                    moment += part * turn(mixture.cells[span(start)], mixture.mean_deg[i])
                 presence[i] *= total(share)
                 mixture.lead_deg[i] = total(moment) / (total(share) + 1e-6)
-        presence[FLOOR] = max(presence[FLOOR], LEAST_FLOOR)
+        presence[FLOOR] = max(presence[FLOOR], mixture.least_floor)
     for start in range(0, STEPS, LANES):
         c = span(start)
         density = splat(0.0)

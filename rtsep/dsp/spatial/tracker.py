@@ -3,11 +3,10 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from rtsep.dsp.jit import Real1, Whole1, decay_per_step, inline, kernel, zeros
-from rtsep.dsp.spatial.bearings import turn, wrap
+from rtsep.dsp.angles import turn, wrap
 from rtsep.dsp.spatial.mixture import BIRTH_SHARE, SLOTS, Mixture, seed
+from rtsep.runtime.jit import Real1, inline, kernel, rate_per_step, zeros
+from rtsep.runtime.records import Counter
 
 TRACKS = 8
 MATCH_DEG = 15.0
@@ -24,7 +23,7 @@ class Tracker(NamedTuple):
     step_s: float
     bearing_rate: float
     activity_rate: float
-    issued: Whole1  # (1,) talkers numbered so far
+    issued: Counter  # talkers numbered so far
     number: Real1  # (TRACKS,) counts from 1; 0 until confirmed
     bearing_deg: Real1
     activity: Real1  # 0 to 1
@@ -36,8 +35,20 @@ class Tracker(NamedTuple):
 
 
 def make_tracker(step_s: float) -> Tracker:
-    rates = 1 - decay_per_step(step_s, BEARING_S), 1 - decay_per_step(step_s, ACTIVITY_S)
-    return Tracker(step_s, *rates, zeros(1, dtype=np.int64), *zeros(8, TRACKS))
+    return Tracker(
+        step_s=step_s,
+        bearing_rate=rate_per_step(step_s, BEARING_S),
+        activity_rate=rate_per_step(step_s, ACTIVITY_S),
+        issued=Counter(),
+        number=zeros(TRACKS),
+        bearing_deg=zeros(TRACKS),
+        activity=zeros(TRACKS),
+        life_s=zeros(TRACKS),
+        quiet_s=zeros(TRACKS),
+        spoken_s=zeros(TRACKS),
+        presence=zeros(TRACKS),
+        turn_s=zeros(TRACKS),
+    )
 
 
 @inline
@@ -88,5 +99,5 @@ def track(tracker: Tracker, mixture: Mixture) -> None:
         elif tracker.number[t]:
             seed(mixture, float(tracker.bearing_deg[t]), BIRTH_SHARE)  # ready for their next word
         elif tracker.spoken_s[t] >= CONFIRMED_S:
-            tracker.issued[0] += 1
-            tracker.number[t] = tracker.issued[0]
+            tracker.issued.value += 1
+            tracker.number[t] = tracker.issued.value

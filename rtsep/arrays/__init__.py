@@ -1,0 +1,1 @@
+"""Microphone arrays: geometry, presets, importers, heads and steering vectors."""

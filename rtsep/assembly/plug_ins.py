@@ -1,0 +1,154 @@
+"""A pipeline's methods and stages. Each is loaded when the settings first ask for it, and then kept."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rtsep.arrays.layout import Layout
+from rtsep.assembly.plug_in import PlugIn, parameters_of
+from rtsep.config import SETTINGS, Config, Setting
+from rtsep.dsp.controls import MOST_PARAMETERS, Controls, set_hooks
+from rtsep.dsp.faults import Fault
+from rtsep.dsp.parameter import LiveSetting
+from rtsep.dsp.pipeline import Pipeline
+from rtsep.errors import InputError, PlugInError, unknown
+from rtsep.methods import table
+from rtsep.methods.models import own_models
+from rtsep.methods.setup import Setup
+from rtsep.runtime.uncompiled import address_of
+
+if TYPE_CHECKING:
+    from rtsep.hearing.aid import Aid
+
+MOST_STAGES = 8
+RECONSTRUCTION = "rtsep.methods.weiss_ellis.reconstruct:make_reconstruction"
+_MODELS_NEED = {
+    "rvm": "--method rvm",
+    "gmm": "--reconstruct",
+    "learned": "an array and --method learned",
+    "learned-mono": "one channel and --method learned",
+}
+
+
+def check_models(config: Config, mics: int) -> None:
+    """A model that would go unused is a mistake, unless the method reads none, as when it is compared with others."""
+    read = table.row_for(config.method).model
+    used = ("learned-mono" if read == "learned" and mics == 1 else read, "gmm" if config.reconstruct else None)
+    for kind, path in own_models(config).items():
+        if read and kind not in used:
+            raise InputError(f"{path} is a {kind} model, which needs {_MODELS_NEED.get(kind, 'a newer rtsep')}.")
+
+
+class PlugIns:
+    def __init__(self, config: Config, layout: Layout, pipeline: Pipeline, stages: Sequence[Any]) -> None:
+        if len(stages) > MOST_STAGES:
+            raise InputError(f"{len(stages)} stages were given, and the limit is {MOST_STAGES}.")
+        check_models(config, layout.array.mics)
+        self._layout, self._pipeline, self._fault = layout, pipeline, Fault()
+        self._fault_words = np.frombuffer(self._fault, np.int64)  # type: ignore[call-overload]
+        self._all: list[PlugIn] = []
+        self._methods: list[tuple[Any, PlugIn]] = []  # each as it was given
+        self._aid: PlugIn | None = None
+        self._stages = [self._new(f"The stage {table.name_of(stage)}") for stage in stages]
+        for plug_in, stage in zip(self._stages, stages, strict=True):
+            plug_in.load_stage(stage, Setup(config, layout), pipeline)
+        self._values: dict[Any, float] = {}  # by Parameter; a method's are remembered while another is in use
+
+    def _new(self, title: str) -> PlugIn:
+        self._all.append(PlugIn(title, len(self._all), self._fault))
+        return self._all[-1]
+
+    def _method(self, given: Any, config: Config) -> PlugIn:
+        for known, plug_in in self._methods:
+            if known is given or (isinstance(known, str) and known == given):
+                return plug_in
+        row, name = table.row_for(given), table.name_of(given)
+        if self._layout.array.mics < row.least_mics:
+            raise InputError(f"The method {name} needs two microphones or more. Name their array with --array.")
+        plug_in = self._new(f"The method {name}")
+        plug_in.load_method(
+            row.factory if isinstance(given, str) else given, Setup(config, self._layout), self._pipeline
+        )
+        self._methods.append((given, plug_in))
+        return plug_in
+
+    def _hearing_aid(self, config: Config) -> list[PlugIn]:
+        if not self._aid and (
+            config.audiogram is not None or config.own_voice_db or config.feedback not in (None, "off")
+        ):
+            from rtsep.assembly.hearing_aid import aid_hooks, make_aid  # most runs need none of it
+
+            aid = self._new("The hearing aid")
+            aid.state = make_aid(config, self._layout, self._pipeline)
+            aid.hooks, aid.parameters = aid_hooks(aid.state, self._pipeline), parameters_of(aid.state)
+            self._aid = aid
+        return [self._aid] if self._aid else []
+
+    def in_use(self, config: Config) -> list[PlugIn]:
+        """In the order in which they run, with the method first. Loading one may compile it."""
+        methods = [self._method(config.method, config)]
+        if config.reconstruct and not table.row_for(config.method).raw_input:
+            methods.append(self._method(RECONSTRUCTION, config))
+        return [*methods, *self._stages, *self._hearing_aid(config)]
+
+    @property
+    def aid(self) -> "Aid | None":
+        return self._aid.state if self._aid else None
+
+    def fade_in(self) -> None:
+        """Bring a fitting's gain up from nothing again."""
+        if self.aid and self.aid.fitted:
+            self.aid.now.fade = 0.0
+
+    @property
+    def users_methods(self) -> dict[str, Any]:
+        """Those that were given as code and are loaded, by name."""
+        given = (method for method, _ in self._methods if table.is_code(method) and method is not RECONSTRUCTION)
+        return {table.name_of(method): method for method in given}
+
+    def declared(self, config: Config) -> dict[str, Setting]:
+        """The parameters of the plug-ins in use. Two that declare one alike share it."""
+        found: dict[str, Setting] = {}
+        for plug_in in self.in_use(config):
+            for name, parameter in plug_in.parameters.items():
+                if not isinstance(parameter, LiveSetting):
+                    setting = Setting(parameter.help, low=parameter.low, high=parameter.high, live=True)
+                    if name in SETTINGS or found.setdefault(name, setting) != setting:
+                        raise PlugInError(f"{plug_in.title} has a parameter {name}, but that name is taken. Rename it.")
+        return found
+
+    def with_parameters(self, config: Config, values: Mapping[str, Any]) -> Config:
+        """`config`, holding every parameter in use: at its value here, or else at the one that it last had."""
+        declared = self.declared(config)
+        for name in values.keys() - declared.keys():
+            if declared:
+                raise unknown("parameter", name, declared)
+            raise InputError(f"Unknown parameter {name!r}: the method and the stages in use declare none.")
+        parameters = {
+            name: declared[name].parse(name, values.get(name, self._values.get(parameter, parameter.default)))
+            for plug_in in self.in_use(config)
+            for name, parameter in plug_in.parameters.items()
+            if name in declared
+        }
+        return config.replace(parameters=parameters or None)
+
+    def fill(self, controls: Controls, config: Config) -> None:
+        """Add the hooks, and the values of the parameters, which `config` holds."""
+        plug_ins = self.in_use(config)
+        controls.method = self._all.index(plug_ins[0])
+        controls.raw_input = table.row_for(config.method).raw_input
+        set_hooks(controls, [hook for plug_in in plug_ins for hook in plug_in.hooks])
+        parameters = [item for plug_in in plug_ins for item in plug_in.parameters.items()]
+        if len(parameters) > MOST_PARAMETERS:
+            raise PlugInError(f"The plug-ins have {len(parameters)} parameters, and the limit is {MOST_PARAMETERS}.")
+        controls.parameters = len(parameters)
+        for index, (name, parameter) in enumerate(parameters):
+            value = getattr(config, parameter.name) if isinstance(parameter, LiveSetting) else config.parameter(name)
+            controls.parameter_address[index] = address_of(parameter.record)
+            controls.parameter_value[index] = self._values[parameter] = value
+
+    def check(self) -> None:
+        """Raise the error of a plug-in that has failed."""
+        if self._fault_words[0]:  # its cause: a record's field takes too long to read for every block
+            self._all[self._fault.plug_in].raise_failure(self._fault.cause)

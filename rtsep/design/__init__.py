@@ -1,1 +1,0 @@
-"""Set-up mathematics in NumPy: arrays, heads, steering and windows."""

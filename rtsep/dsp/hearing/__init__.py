@@ -1,1 +1,0 @@
-"""A hearing aid's stages: fitting, own voice and acoustic feedback."""

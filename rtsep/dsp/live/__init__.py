@@ -1,1 +1,0 @@
-"""What runs in a sound device's callback."""

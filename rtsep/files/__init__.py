@@ -1,0 +1,1 @@
+"""Reading, writing and processing files, pipes and recordings."""

@@ -1,0 +1,1 @@
+"""A hearing aid: audiograms, prescriptions, compression, own voice and acoustic feedback."""

@@ -1,1 +1,0 @@
-"""Audio in and out: files, pipes and sound devices."""

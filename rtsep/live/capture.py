@@ -1,0 +1,41 @@
+"""A few seconds of raw audio, from files or from a device."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rtsep.arrays.geometry import MicArray
+from rtsep.assembly.build import array_for
+from rtsep.config import Config
+from rtsep.files.sources import open_source
+from rtsep.live import portaudio
+from rtsep.live.portaudio import SOUND_SERVERS, Choice
+from rtsep.live.recognise import connect, recognise
+from rtsep.live.stream import USUAL_RATES_HZ, Connection, negotiate
+from rtsep.processor import Audio
+
+
+def opening_of(paths: Sequence[Path], seconds: float) -> tuple[Audio, int]:
+    with open_source(paths) as source:
+        blocks = list(itertools.islice(source.blocks(source.rate_hz // 10), round(10 * seconds)))
+    return np.concatenate([np.zeros((0, source.channels), np.float32), *blocks]), source.rate_hz
+
+
+def connect_without_array(
+    source: portaudio.Device, sink: portaudio.Device, rate_hz: int | None, block: int = 0
+) -> Connection:
+    """To every input channel; of a sound server, to two at most."""
+    channels = min(source.inputs, 2) if source.name in SOUND_SERVERS else source.inputs
+    return negotiate(source, sink, [channels], [rate_hz] if rate_hz else [source.rate_hz, *USUAL_RATES_HZ], block)
+
+
+def open_microphones(config: Config, choice: Choice, rate_hz: int | None) -> tuple[Connection, MicArray | None]:
+    """A connection to every channel of the input, and its array if that is named or recognised."""
+    config, source = recognise(config, choice)
+    sink = portaudio.find(source.index if source.outputs else None, "output")
+    if config.array is not None:
+        connection = connect(array_for(config), source, sink, rate_hz, 0)
+        return connection, array_for(config).heard_in(connection.channels, or_more=True)
+    return connect_without_array(source, sink, rate_hz), None

@@ -1,0 +1,255 @@
+"""Listen live: a Processor between two sound devices, with a thread that watches over it."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from rtsep.assembly.build import array_for
+from rtsep.assembly.snapshot import Snapshot
+from rtsep.config import FILE_LATENCY_MS, LIVE_LATENCY_MS, Config
+from rtsep.errors import DeviceError, RtsepError
+from rtsep.files.recorder import check_unused
+from rtsep.live import budget, portaudio, virtual_mic
+from rtsep.live.callback import Job
+from rtsep.live.live_recorder import LiveRecorder
+from rtsep.live.portaudio import Choice
+from rtsep.live.recognise import connect, lasting_name, recognise
+from rtsep.live.stats import Stats, Tally, summarise
+from rtsep.live.stream import Connection, Stream, listen_for
+from rtsep.processor import Processor
+
+WATCH_S, RETRY_S = 0.05, 0.5
+VANISHED_S = 1.5  # of digital silence after sound: a device that has gone often leaves its stream running
+PROVING_S, MUTE_S = 0.6, 5.0  # to show a usable array; a device that gives nothing at all may be slow to start
+STRAINED_SHARE = 0.3  # of estimates, above which the work moves to a worker thread
+WORKER_POLL_S = 0.002
+
+log = logging.getLogger(__name__)
+
+
+class Live:
+    """Separates from `input` to `output` while its `with` block lasts. Devices are a part of a name, or an index.
+
+    `budget_ms` bounds the whole delay and chooses `latency_ms`. `record` names a new folder. With `virtual_mic`, the
+    output is a microphone for other programs. `worker` forces the work off the audio thread, or onto it.
+    """
+
+    processor: Processor
+    _stream: Stream
+    _recorder: LiveRecorder
+
+    def __init__(
+        self,
+        config: Config | None = None,
+        input: Choice = None,
+        output: Choice = None,
+        *,
+        rate_hz: int | None = None,
+        block: int = 0,
+        budget_ms: float | None = None,
+        record: str | os.PathLike[str] | None = None,
+        virtual_mic: bool = False,
+        worker: bool | None = None,
+        stages: Sequence[Any] = (),
+    ) -> None:
+        self._config, self._choices = config or Config(), (input, output)
+        self._rate_hz, self._block, self._budget_ms = rate_hz, block, budget_ms
+        self._folder, self._virtual, self._worker = Path(record) if record else None, virtual_mic, worker
+        self._stages = stages
+        self._stack, self._ended, self._guard = contextlib.ExitStack(), threading.Event(), threading.Lock()
+        self._tally, self._reconnections, self._margin = Tally(), 0, 0
+        self._failure: BaseException | None = None
+        self.connected = self._proven = False
+        self._first_sound_s = math.inf
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            if self._folder:
+                check_unused(self._folder)
+            config, source = recognise(self._config, self._choices[0])
+            if self._virtual:
+                stack.enter_context(virtual_mic.virtual_microphone(48_000, 1 + config.binaural))
+            sink = portaudio.find(virtual_mic.OUTPUT_DEVICE if self._virtual else self._choices[1], "output")
+            if config.binaural and sink.outputs < 2:
+                raise DeviceError(
+                    f"binaural needs two output channels, but {sink.name} has one. Choose another --output."
+                )
+            connection = connect(array_for(config), source, sink, self._rate_hz, self._block)
+            latency_ms = config.latency_ms or LIVE_LATENCY_MS
+            if self._budget_ms:
+                connection, self._others_ms = budget.fit_buffers(connection, self._budget_ms)
+                latency_ms = budget.window_within(
+                    self._budget_ms, self._others_ms, config.latency_ms or FILE_LATENCY_MS
+                )
+            feedback = config.feedback or ("guard" if config.audiogram is None else "cancel")
+            self._build(config.replace(latency_ms=latency_ms, feedback=feedback), connection)
+            stack.callback(self.stop_recording)
+            if self._folder:
+                self.start_recording(self._folder)
+            if not self.processor.run_on_audio_thread(not self._worker):
+                self._margin = self._worker_margin(connection, 0.0)
+            self._start(connection)
+            stack.callback(lambda: self._stream.close())
+            watcher = threading.Thread(target=self._watch, daemon=True)
+            watcher.start()
+            stack.callback(watcher.join)
+            stack.callback(self._ended.set)
+            if not self._stream.realtime:
+                log.warning(
+                    "Real-time priority was refused, so a busy machine will cause dropouts. To allow it, put "
+                    "`@audio - rtprio 95` in /etc/security/limits.d/audio.conf, join the group audio, and log in again."
+                )
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def _build(self, config: Config, connection: Connection) -> None:
+        self.processor = processor = Processor(
+            config, connection.rate_hz, connection.channels, stages=self._stages, spare_channels=True
+        )
+        self._job = Job(processor.engine.function, processor.engine.state, processor.channels, processor.outputs)
+        self._recorder = LiveRecorder(processor)
+
+    def _start(self, connection: Connection) -> None:
+        ceiling = 10 ** (self.processor.config.ceiling_db / 20)
+        stream = Stream(connection, self._job, self.processor, self._margin, ceiling, self._recorder.tap)
+        with self._guard:
+            self._tally = self._tally.plus(self._stream) if hasattr(self, "_stream") else self._tally
+            self._stream, self.connected = stream, True
+
+    def _worker_margin(self, connection: Connection, period_s: float) -> int:
+        """A worker has the time between two estimates to finish one, and must then catch the next callback."""
+        period_s = period_s or listen_for(connection, budget.TRIAL_S)[1].period_s
+        periods = math.ceil((self.processor.layout.timing.step_s / 2 + WORKER_POLL_S) / period_s)
+        return round(periods * period_s * connection.rate_hz)
+
+    def _is_strained(self) -> bool:
+        stream, step_s = self._stream, self.processor.layout.timing.step_s
+        estimates = stream.heard_s / max(step_s, stream.period_s)
+        strained = stream.route.input_meter.counts.strained
+        return (
+            self._worker is None and not self._margin and stream.heard_s > 0.3 and strained > STRAINED_SHARE * estimates
+        )
+
+    def _move_to_worker(self, cause: str) -> None:
+        stream = self._stream
+        stream.close()
+        self.processor.run_on_audio_thread(False)
+        self._margin = self._worker_margin(stream.connection, stream.period_s)
+        added_ms = 1000 * self._margin / stream.connection.rate_hz
+        log.warning("%s A worker thread takes over, which adds %.1f ms.", cause, added_ms)
+        if self._budget_ms:
+            config = self.processor.config
+            others_ms = self._others_ms | {"buffer": self._others_ms["buffer"] + added_ms}
+            latency_ms = budget.window_within(self._budget_ms, others_ms, config.latency_ms or FILE_LATENCY_MS)
+            if latency_ms != config.latency_ms:
+                folder = self.recording
+                self.stop_recording()
+                self._build(config.replace(latency_ms=latency_ms), stream.connection)
+                if folder:
+                    self.start_recording(folder / "continued")
+        self._start(stream.connection)
+
+    def _reconnect(self, cause: str) -> None:
+        """Wait for both devices to be there again. The processor keeps what it has learnt."""
+        old = self._stream.connection
+        log.warning("%s Waiting for it to come back.", cause)
+        self.connected = False
+        self._stream.close()
+        self._recorder.drain()
+        while not self._ended.is_set():
+            with contextlib.suppress(DeviceError):
+                if self._virtual:
+                    virtual_mic.ensure(48_000, self.processor.outputs)
+                portaudio.rescan()
+                source, sink = (
+                    portaudio.find(lasting_name(old.input), "input"),
+                    portaudio.find(lasting_name(old.output), "output"),
+                )
+                self.processor.plug_ins.fade_in()
+                self._start(dataclasses.replace(old, input=source, output=sink))
+                self._reconnections += 1
+                log.warning("Reconnected to %s.", source.name)
+                return
+            self._ended.wait(RETRY_S)
+
+    def _look_over(self, stream: Stream) -> None:
+        """Pass on what the pipeline has noticed, and give up if there never was a usable array."""
+        processor = self.processor
+        processor.plug_ins.check()
+        if stream.silent_s < stream.heard_s:
+            self._first_sound_s = min(self._first_sound_s, time.monotonic())
+        due = time.monotonic() > self._first_sound_s + PROVING_S or stream.silent_s > MUTE_S
+        if due and not self._proven:
+            self._proven, problem = True, processor.notices.unusable()
+            if problem:
+                raise DeviceError(f"{stream.connection.input.name}: {problem}")
+        processor.notices.log()
+
+    def _watch(self) -> None:
+        try:
+            while not self._ended.wait(WATCH_S):
+                stream = self._stream
+                self._recorder.drain()
+                self._look_over(stream)
+                if stream.is_dead:
+                    self._reconnect(f"{stream.connection.input.name} or its sound server has stopped.")
+                elif VANISHED_S < stream.silent_s < stream.heard_s:
+                    self._reconnect(f"{stream.connection.input.name} gives only digital silence: it is muted or gone.")
+                elif self._is_strained():
+                    self._move_to_worker(
+                        f"A frame does not fit in the device's {1000 * stream.period_s:.2f} ms period."
+                    )
+                elif not self._margin and self.processor.needs_python:
+                    self._move_to_worker("The method is plain Python.")
+        except Exception as error:  # handed to whoever waits
+            self._failure = error
+            self._stream.close()
+            self._ended.set()
+
+    @property
+    def recording(self) -> Path | None:
+        return self._recorder.folder
+
+    def status(self) -> dict[str, Any]:
+        stats = self.stats
+        source = stats.input if self.connected else f"{stats.input} (disconnected)"
+        return {"source": source, "delay_ms": stats.delay_ms, "load": stats.load, "dropouts": stats.dropouts}
+
+    def start_recording(self, folder: str | os.PathLike[str]) -> None:
+        self._recorder.start(Path(folder))
+
+    def stop_recording(self) -> None:
+        self._recorder.stop()
+
+    def wait(self, seconds: float | None = None) -> None:
+        """Return after `seconds`, or on Ctrl-C raise KeyboardInterrupt. Raises whatever ended the run early."""
+        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        while (left_s := deadline - time.monotonic()) > 0 and not self._ended.wait(min(left_s, 0.1)):
+            pass
+        if self._failure:
+            raise self._failure
+
+    def set(self, **changes: Any) -> None:
+        self.processor.set(**changes)
+
+    def snapshot(self) -> Snapshot:
+        return self.processor.snapshot()
+
+    @property
+    def stats(self) -> Stats:
+        """Of the run so far. They stay readable after it ends."""
+        with self._guard:
+            if not hasattr(self, "_stream"):
+                raise RtsepError("There are no stats before the `with` block starts.")
+            algorithm_ms = 1000 * self.processor.delay_samples / self.processor.rate_hz
+            return summarise(self._tally, self._stream, algorithm_ms, self._reconnections)

@@ -1,0 +1,215 @@
+"""Run a compiled job between two sound devices, and report how that goes."""
+
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rtsep.errors import DeviceError
+from rtsep.live import portaudio
+from rtsep.live.callback import ROUTE, Job, compiled_callback, make_route, work
+from rtsep.live.clock import make_clock, now_ns
+from rtsep.live.portaudio import Device, RefusedError
+from rtsep.live.probe import PROBE, compiled_probe, make_probe
+from rtsep.live.tap import Tap
+from rtsep.processor import Audio
+from rtsep.runtime.handles import Handle
+from rtsep.runtime.jit import COMPILING
+
+USUAL_RATES_HZ = (48_000, 16_000, 44_100)
+PRIORITY = 60
+DEAD_S = 1.0  # with no callback
+
+
+@dataclass(frozen=True)
+class Connection:
+    """Two devices, and terms that they accept."""
+
+    input: Device
+    output: Device
+    channels: int
+    rate_hz: int
+    output_hz: int
+    bridged: bool
+    block: int = 0  # frames per callback; 0 is the device's own period
+    buffer: float | str = "low"  # PortAudio's suggested latency
+
+    @property
+    def output_channels(self) -> int:
+        return min(self.output.outputs, 2)
+
+    def open(self, callback: int, state: int) -> list[Any]:
+        capture: dict[portaudio.Direction, tuple[Device, int]] = {"input": (self.input, self.channels)}
+        playback: dict[portaudio.Direction, tuple[Device, int]] = {"output": (self.output, self.output_channels)}
+        if not self.bridged:
+            return [portaudio.open_stream(capture | playback, self.rate_hz, self.block, self.buffer, callback, state)]
+        first = portaudio.open_stream(capture, self.rate_hz, self.block, self.buffer, callback, state)
+        try:
+            return [first, portaudio.open_stream(playback, self.output_hz, self.block, self.buffer, callback, state)]
+        except RefusedError:
+            portaudio.close([first], None)
+            raise
+
+
+def negotiate(
+    source: Device, sink: Device, channels: Iterable[int], rates_hz: Iterable[int], block: int = 0
+) -> Connection:
+    """The first of the channel counts and input rates that opens: as one stream if the devices share a clock."""
+    refusals, counts = [], list(dict.fromkeys(channels))
+    for rate_hz in dict.fromkeys(rates_hz):
+        terms = [(rate_hz, False)] if source.shares_clock_with(sink) else []
+        terms += [(output_hz, True) for output_hz in dict.fromkeys([sink.rate_hz, rate_hz, *USUAL_RATES_HZ])]
+        for connection in (
+            Connection(source, sink, count, rate_hz, *term, block) for count in counts for term in terms
+        ):
+            try:
+                portaudio.close(connection.open(compiled_callback().address, 0), None)
+                return connection
+            except RefusedError as refusal:
+                refusals.append(refusal)
+    raise DeviceError(f"{refusals[0]}. Is another program using it? `rtsep devices` shows what it offers.")
+
+
+def raise_priority(thread: int, priority: int = PRIORITY) -> bool:
+    """Give a thread real-time priority if it lacks it. macOS and Windows give it to audio threads themselves."""
+    if sys.platform != "linux":
+        return True
+    try:
+        if os.sched_getscheduler(thread) & ~os.SCHED_RESET_ON_FORK not in (os.SCHED_FIFO, os.SCHED_RR):
+            os.sched_setscheduler(thread, os.SCHED_FIFO, os.sched_param(priority))
+    except OSError:
+        return False
+    return True
+
+
+class Stream:
+    """A running job. `owner` keeps the job's state alive for as long as a callback could reach it."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        job: Job,
+        owner: object,
+        worker_margin: int = 0,
+        ceiling: float = 1.0,
+        tap: Tap | None = None,
+    ) -> None:
+        self.connection, self._owner = connection, owner
+        self.route = make_route(
+            job,
+            connection.rate_hz,
+            connection.output_hz,
+            connection.output_channels,
+            worker_margin,
+            connection.bridged,
+            ceiling,
+            tap,
+        )
+        self._handle = Handle(self.route, ROUTE)
+        self._worker = threading.Thread(
+            target=work, args=(self._handle.address, portaudio.sleep_function()), daemon=True
+        )
+        if worker_margin and COMPILING:
+            work.compile("(int64, int64)")  # type: ignore[attr-defined]
+        self._streams = connection.open(compiled_callback().address, self._handle.address)
+        self._meters = [self.route.input_meter, self.route.output_meter][: len(self._streams)]
+        self._started_ns = time.perf_counter_ns()
+        try:
+            if worker_margin:
+                self._worker.start()
+            for stream in self._streams:
+                portaudio.start(stream)
+            while not all(each.counts.calls for each in self._meters):
+                if time.perf_counter_ns() - self._started_ns > 5e9 * DEAD_S:
+                    raise DeviceError(
+                        f"{connection.input.name} or {connection.output.name} opened, but moves no audio."
+                    )
+                time.sleep(0.005)
+        except BaseException:
+            self.close()
+            raise
+        threads = [(int(each.counts.thread), PRIORITY) for each in self._meters]
+        threads += (
+            [(self._worker.native_id or 0, 1)] if worker_margin else []
+        )  # below any callback, which must preempt it
+        self.realtime = all([raise_priority(*thread) for thread in threads])  # noqa: C419 - every one must be tried
+
+    def close(self) -> None:
+        streams, self._streams = self._streams, []
+        portaudio.close(streams, self)
+        self.route.stop.value = 1
+        if self._worker.is_alive():
+            self._worker.join(DEAD_S)
+
+    @property
+    def is_dead(self) -> bool:
+        time_ns = now_ns(make_clock())
+        return any(time_ns - each.counts.last_ns > 1e9 * (DEAD_S + self.period_s) for each in self._meters)
+
+    @property
+    def heard_s(self) -> float:
+        return int(self.route.progress.heard) / self.connection.rate_hz
+
+    @property
+    def silent_s(self) -> float:
+        """For how long every input sample has been exactly zero."""
+        return self.heard_s - int(self.route.progress.last_sound) / self.connection.rate_hz
+
+    @property
+    def period_s(self) -> float:
+        return int(self.route.input_meter.counts.largest_block) / self.connection.rate_hz
+
+    @property
+    def claimed_s(self) -> float:
+        """From the callbacks' timestamps, which are closer to the truth than a stream's stated latency."""
+        return sum(int(each.counts.claimed_ns) for each in self._meters) / 1e9
+
+    def dropouts(self) -> dict[str, int]:
+        counts, reader, progress = [each.counts for each in self._meters], self.route.bridge.reader, self.route.progress
+        found = {
+            "reported_by_driver": sum(each.flagged for each in counts),
+            "callback_too_slow": sum(each.overruns for each in counts),
+            "stalls": sum(each.stalls for each in counts),
+            "output_ran_dry": reader.underruns + progress.late,
+            "backlogs_dropped": reader.backlogs + progress.lost,
+        }
+        return {name: int(count) for name, count in found.items()}
+
+    def delays_ms(self) -> dict[str, float]:
+        """The delay outside the algorithm. The device's share is what its driver claims, and at least a period."""
+        route, rate_hz = self.route, self.connection.rate_hz
+        resampler_s = route.bridge.filters.shape[1] / 2 / rate_hz if route.bridged else 0.0
+        buffer_s = float(route.bridge.reader.delay_s) - resampler_s if route.bridged else route.worker_margin / rate_hz
+        delays_s = {
+            "device": max(self.claimed_s, self.period_s),
+            "buffer": max(buffer_s, 0.0),
+            "resampler": resampler_s,
+        }
+        return {name: 1000 * delay_s for name, delay_s in delays_s.items()}
+
+
+def exchange(connection: Connection, signal: Audio) -> tuple[Audio, Stream]:
+    """Play `signal` (samples,) and record in step with it. The stream, closed by then, can be asked how it went."""
+    probe = make_probe(signal, connection.channels)
+    handle = Handle(probe, PROBE)
+    stream = Stream(connection, Job(compiled_probe().address, handle.address, connection.channels, 1), handle)
+    try:
+        while probe.done.value < signal.size:
+            if stream.is_dead:
+                raise DeviceError(
+                    f"{connection.input.name} or {connection.output.name} stopped. Is it still plugged in?"
+                )
+            time.sleep(0.02)
+    finally:
+        stream.close()
+    return probe.recorded, stream
+
+
+def listen_for(connection: Connection, seconds: float) -> tuple[Audio, Stream]:
+    return exchange(connection, np.zeros(math.ceil(seconds * connection.rate_hz), np.float32))

@@ -1,0 +1,137 @@
+"""An MVDR beamformer that adapts to the network's mask, and a fixed superdirective one beside it.
+
+The target is described by its covariance with the reference microphone, and the rest by a full covariance. The
+weights point the same way as Souden's, at half the cost. Both statistics fall back on the geometry: the steering
+vector and the diffuse field. They are counted in frames of a bin's typical power.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rtsep.dsp.method_frame import MethodFrame
+from rtsep.methods.learned.whitener import Whitener, beam_weights, factorise, make_whitener, row_start, set_direction
+from rtsep.runtime.jit import Real1, Real3, Real4, aligned, decay_per_step, kernel, zeros
+from rtsep.runtime.lanes import LANES, TINY, conj, norm, pair, span, splat, sqrt
+from rtsep.runtime.records import Record
+
+MEMORY_S = 2.7  # longer nulls a steady interferer more deeply, and a new one later
+SOLVE_STEPS = 8  # each block of bins is solved once in this many frames
+COMPRESSION = 8.0  # no frame counts for more than 1 + this many typical ones, so a bang is soon forgotten
+# Frames that the geometry counts for: more gives a safer beam, and less a sharper one.
+TARGET_PRIOR, REST_PRIOR, FIRST_REST_PRIOR = 0.3, 0.15, 5.0
+LOADING, DIFFUSE_LOADING = 4e-5, 0.01  # less gives more directivity, and more of the microphones' own noise
+
+HURRIED_WORK = 1024  # blocks times microphones squared that one frame may solve after a change of target
+
+STEERED = 0  # the direction of both whiteners that follows the geometry
+INTERFERER = 1  # the diffuse whitener's second direction
+LEARNT = 1  # the adaptive whitener's direction for the first output; the second output's follows
+
+
+class Progress(Record):
+    solved: int = 0  # blocks so far
+    overdue: int = 0  # blocks not yet solved since the statistics were dropped
+    rest_prior: float = 0.0  # how much the diffuse field still counts for
+
+
+class Beams(NamedTuple):
+    memory: float
+    diffuse_field: Real4  # (blocks, lower triangle, 2, LANES)
+    rest: Real4  # (blocks, lower triangle, 2, LANES)
+    target: Real4  # (outputs, mics, 2, bins)
+    progress: Progress
+    adaptive: Whitener
+    diffuse: Whitener
+    balance: Real1  # (bins,) evidence for the target over that for the rest
+    agreement: Real1  # (bins,) squared cosine between the learnt direction and the geometry's
+    learnt: Real3  # (mics, 2, LANES) scratch
+
+
+def make_beams(coherence: NDArray[np.complex128], outputs: int, step_s: float) -> Beams:
+    """`coherence` (mics, mics, bins) is that of a diffuse field."""
+    mics, _, bins = coherence.shape
+    loaded = coherence + DIFFUSE_LOADING * np.eye(mics)[..., None]
+    field = aligned(loaded[np.tril_indices(mics)].astype(complex).reshape(-1, bins // LANES, LANES).swapaxes(0, 1))
+    return Beams(
+        memory=decay_per_step(step_s, MEMORY_S),
+        diffuse_field=field,
+        rest=zeros(*field.shape),
+        target=zeros(outputs, mics, 2, bins),
+        progress=Progress(),
+        adaptive=make_whitener(mics, bins, 1 + outputs),
+        diffuse=make_whitener(mics, bins, 2),
+        balance=zeros(bins),
+        agreement=zeros(bins),
+        learnt=zeros(mics, 2, LANES),
+    )
+
+
+@kernel
+def accumulate(beams: Beams, frame: MethodFrame, mask: Real1, kept: float) -> None:
+    """Keep a share of the statistics and add this frame, shared out by `mask`. With none kept, start afresh."""
+    memory, fresh = kept * beams.memory, 1 + COMPRESSION if kept else 0.0
+    beams.progress.rest_prior = (
+        max(beams.progress.rest_prior * beams.memory**4, REST_PRIOR) if kept else FIRST_REST_PRIOR
+    )
+    beams.progress.overdue = beams.progress.overdue if kept else len(beams.rest)
+    spectra, every = frame.spectra, span(0)
+    for block in range(len(beams.rest)):
+        k = span(block * LANES)
+        weight = fresh / (frame.power[k] + COMPRESSION * frame.typical[k] + TINY)
+        for_target = weight * mask[k] * sqrt(mask[k])  # doubtful cells count for neither side
+        for_rest = weight * (1 - mask[k]) * (1 - mask[k])
+        for m in range(len(spectra)):
+            row, weighted = beams.rest[block, row_start(m) :], spectra[m, :, k] * for_rest
+            for n in range(m + 1):
+                row[n, :, every] = row[n, :, every] * memory + weighted * conj(spectra[n, :, k])
+        for output in range(frame.references.size):
+            target, reference = beams.target[output], conj(spectra[frame.references[output], :, k]) * for_target
+            for m in range(len(spectra)):
+                target[m, :, k] = target[m, :, k] * memory + spectra[m, :, k] * reference
+
+
+@kernel
+def _solve_block(beams: Beams, frame: MethodFrame, block: int) -> None:
+    in_use, every, k = frame.in_use, span(0), span(block * LANES)
+    rest, field = beams.rest[block], beams.diffuse_field[block]
+    adaptive, diffuse = beams.adaptive.factor[block], beams.diffuse.factor[block]
+    rest_power = splat(0.0)
+    for m in range(in_use.size):
+        rest_power += rest[row_start(m) + m, 0, every] * (1 / in_use.size)
+    for m in range(in_use.size):
+        for n in range(m + 1):
+            at, coupled = row_start(m) + n, 1.0 if n == m else in_use[m] * in_use[n]
+            diffuse[at, :, every] = field[at, :, every] * coupled
+            adaptive[at, :, every] = (rest[at, :, every] + field[at, :, every] * beams.progress.rest_prior) * coupled
+        adaptive[row_start(m) + m, 0, every] += LOADING * rest_power
+    factorise(adaptive)
+    factorise(diffuse)
+    set_direction(beams.diffuse, block, STEERED, frame.steering, block * LANES)
+    set_direction(beams.diffuse, block, INTERFERER, frame.interferer_steering, block * LANES)
+    set_direction(beams.adaptive, block, STEERED, frame.steering, block * LANES)
+    for output in range(frame.references.size):
+        target, reference = beams.target[output], frame.references[output]
+        prior = conj(frame.steering[reference, :, k]) * (TARGET_PRIOR * in_use.size)
+        scale = 1 / (target[reference, 0, k] + (frame.steering[reference, :, k] * prior).real + TINY)
+        for m in range(in_use.size):
+            beams.learnt[m, :, every] = (target[m, :, k] + frame.steering[m, :, k] * prior) * (scale * in_use[m])
+        set_direction(beams.adaptive, block, LEARNT + output, beams.learnt, 0)
+        beam_weights(beams.adaptive, block, LEARNT + output, frame.weights[output])
+    overlap, directions = pair(0.0, 0.0), beams.adaptive.directions[block]
+    for m in range(in_use.size):
+        overlap += conj(directions[STEERED, m, :, every]) * directions[LEARNT, m, :, every]
+    beams.agreement[k] = norm(overlap)
+    beams.balance[k] = (beams.target[0, frame.references[0], 0, k] + 1) / (rest_power + 1)
+
+
+@kernel
+def solve(beams: Beams, frame: MethodFrame) -> None:
+    """Renew the weights of a few blocks, in turn, so that no frame carries much."""
+    blocks = len(beams.rest)
+    count = max(blocks // SOLVE_STEPS, min(beams.progress.overdue, HURRIED_WORK * 16 // LANES // frame.in_use.size**2))
+    for _ in range(count):
+        _solve_block(beams, frame, beams.progress.solved % blocks)
+        beams.progress.solved += 1
+    beams.progress.overdue = max(beams.progress.overdue - count, 0)

@@ -1,0 +1,1 @@
+"""Madhu's spatial masks on a delay-and-sum beam."""

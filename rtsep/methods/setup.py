@@ -1,0 +1,65 @@
+"""What a method's factory is given."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rtsep.arrays import steering
+from rtsep.arrays.heads import Floats, Responses, unit_vectors
+from rtsep.arrays.layout import Layout
+
+if TYPE_CHECKING:
+    from rtsep.config import Config
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The stream and the array that a method will work on. None of it changes while it runs."""
+
+    config: "Config"
+    layout: Layout
+
+    @property
+    def rate_hz(self) -> int:
+        return self.layout.timing.rate_hz
+
+    @property
+    def step_s(self) -> float:
+        """From one estimate to the next: 7 to 8 ms."""
+        return self.layout.timing.step_s
+
+    @property
+    def frequency_hz(self) -> Floats:
+        """(bins,), about 31 Hz apart and up to about 8 kHz. They lie at half-steps, so none is at 0 Hz."""
+        return self.layout.timing.frequency_hz
+
+    @property
+    def bins(self) -> int:
+        return self.frequency_hz.size
+
+    @property
+    def mics(self) -> int:
+        return self.layout.array.mics
+
+    @property
+    def outputs(self) -> int:
+        """One, or two if binaural: left, then right."""
+        return len(self.layout.references)
+
+    @property
+    def positions(self) -> Floats:
+        """(mics, 3) in metres."""
+        return self.layout.array.positions
+
+    def steering(self, azimuth_deg: ArrayLike, elevation_deg: float = 0.0) -> Responses:
+        """What the microphones hear of a far source: (mics, bins), or (directions, mics, bins) for several."""
+        directions = unit_vectors(azimuth_deg, elevation_deg)
+        heard = steering.responses(self.layout.array, directions.reshape(-1, 3), self.frequency_hz)
+        return heard.reshape(*directions.shape[:-1], self.mics, self.bins)
+
+    def diffuse_coherence(self) -> NDArray[np.complex128]:
+        """(bins, mics, mics) for sound that comes equally from all around, with a mean diagonal of one."""
+        covariance = steering.diffuse_covariance(self.layout.array, self.frequency_hz)
+        return covariance * self.mics / np.trace(covariance, axis1=1, axis2=2)[:, None, None]

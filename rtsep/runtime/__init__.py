@@ -1,0 +1,1 @@
+"""What compiled code stands on: Numba's options, SIMD, native calls, rings and the FFT."""

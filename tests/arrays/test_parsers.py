@@ -1,0 +1,103 @@
+"""Whatever is done to a good file, reading it gives a result or an InputError."""
+
+import contextlib
+import io
+import json
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import rtsep
+from rtsep.arrays.array_files import load_array, presets
+from rtsep.assembly.build import array_for
+from rtsep.files import pcm
+from rtsep.hearing.audiograms import load_audiograms
+from rtsep.lab.recipe import read_recipe
+
+LISTENER = {
+    "audiogram_cfs": [250, 1000, 4000],
+    "audiogram_levels_l": [10, 20, 30],
+    "audiogram_levels_r": [15, 25.5, 35],
+}
+GOOD = {
+    "array.csv": ("title\nx_mm;y;z;channel\n30;0;0;1\n-15,5;0.02;0;2\n", load_array),
+    "array.yaml": (presets()["respeaker-6mic"].read_text().partition("source")[0], load_array),
+    "array.cfg": (
+        "raw: {fS = 16000; nChannels = 2;} mapping: {map: (1, 2);} general: {mics = ({mu = (0.1, 0, 0);}, {mu = (0, 0, 0);});};",
+        load_array,
+    ),
+    "array.xml": ('<MicArray><pos x="0" y="0" z="0"/><pos x="0.1" y="0" z="0"/></MicArray>', load_array),
+    "config.yaml": (
+        "array: [[0, 0], [0.1, 0]]\nmethod: soft\nmirror: yes\nrotate_deg: 30\n",
+        lambda path: array_for(rtsep.Config.load(path)),
+    ),
+    "ears.csv": ("frequency,left,right\n250,10,15\n1000,,25\n4000,30,35\n", load_audiograms),
+    "ears.json": (json.dumps({"L1": LISTENER}), load_audiograms),
+    "scene.yaml": (
+        "room: {size_m: [5, 4, 3]}\ntarget: {azimuth_deg: 3, stays: [{end_s: 2}]}\ninterferers: [{azimuth_deg: 9}]\nseed: 1\n",
+        read_recipe,
+    ),
+}
+PIECES = st.sampled_from(
+    [*",;:\t\n\r \"'#[]{}()<>&*!-.e019\0\ufeff", "nan", "1e999", "null", "[]", "9" * 30]
+) | st.text(max_size=3)
+EDITS = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), PIECES), max_size=4)
+
+
+def edited(text, edits):
+    for place, removed, added in edits:
+        at = int(place * len(text))
+        text = text[:at] + added + text[at + removed :]
+    return text.encode(errors="surrogatepass")
+
+
+@pytest.mark.parametrize("name", GOOD)
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(EDITS)
+def test_no_edit_gives_a_traceback(tmp_path, name, edits):
+    text, read = GOOD[name]
+    (tmp_path / name).write_bytes(edited(text, edits))
+    with contextlib.suppress(*[rtsep.InputError] * bool(edits)):
+        assert read(tmp_path / name) is not None
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 255)), max_size=4), st.integers(0, 90))
+def test_no_damage_to_a_wav_header_gives_a_traceback(changes, length):
+    data = bytearray(pcm.header(pcm.Format("s16le", 16_000, 2)) + bytes(40))
+    for at, value in changes:
+        data[at] = value
+    stream = io.BufferedReader(io.BytesIO(data[:length]))
+    with contextlib.suppress(rtsep.InputError):
+        format = pcm.read_header(stream, "it")
+        assert all(block.shape[1] == format.channels for block in pcm.blocks(stream, format, 7))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", "\ufeff" + json.dumps({"L1": LISTENER})),
+        ("a.csv", "250,10,15\n1000,20,25.5\n4000,30,35"),
+        (
+            "a.csv",
+            "\ufeffVisit 2;;\r\n\r\nFrequency (kHz);Right ear;Left ear\r\n4;35;30\r\n0,25;15;10\r\n1;25,5;20\r\n;;\r\n",
+        ),
+        ("a.txt", "Hz\tL\tR\n250\t10\t15\n500\t\t20.25\n1000\t20\t25.5\n4000\t30\t35"),
+    ],
+)
+def test_audiograms_as_people_save_them(tmp_path, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8", newline="")
+    found = [ear.at([125, 500, 1000, 8000]) for ear in load_audiograms(tmp_path / name)]
+    np.testing.assert_allclose(found, [[10, 15, 20, 30], [15, 20.25, 25.5, 35]])
+
+
+def test_an_ambiguous_audiogram_is_refused(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"L1": LISTENER, "L2": LISTENER}))
+    (tmp_path / "a.csv").write_text("frequency;left;right\n500;10;15\n1.000;20;25\n")
+    with pytest.raises(rtsep.InputError, match="--listener"):
+        load_audiograms(tmp_path / "a.json")
+    with pytest.raises(rtsep.InputError, match="a frequency in Hz is 1,"):
+        load_audiograms(tmp_path / "a.csv")
+    assert load_audiograms(tmp_path / "a.json", "L2")[1].loss_db[1] == 25.5

@@ -1,0 +1,186 @@
+import json
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from cards import card, respeaker
+from scenes import SQUARE, level_db, noise, scene
+from servers import wait_for
+
+import rtsep
+from rtsep.files.sources import open_source
+from rtsep.live import live, portaudio
+
+
+def test_listen_recognises_an_array_and_bridges_it_to_headphones(cli, cards):
+    cards += [card("Built-in", 2, audio=noise(100, 2)), respeaker()]
+    assert "as respeaker-usb-v2" in cli("listen", "--seconds", 1.2, "--stats", "s.json").err
+    stats = json.loads(Path("s.json").read_text())
+    assert (stats["rate_hz"], stats["output_rate_hz"], stats["delay_ms_by_cause"]["resampler"]) == (16_000, 48_000, 1)
+    assert level_db(np.concatenate(cards[0].played)) > -45
+    assert json.loads(cli("devices", "--json").out)["devices"][2]["presets"] == ["respeaker-usb-v2"]
+
+
+def test_a_name_that_fits_two_presets_is_a_question(cli, cards):
+    cards.append(card("seeed-8mic-voicecard", 8))
+    assert "respeaker-4mic-linear or respeaker-6mic" in cli("listen", status=1).err
+
+
+def test_terms_are_negotiated_and_a_long_period_is_reported(cards):
+    cards.append(card("Interface", 8, 2, rates=(48_000,), period=512, audio=noise(9000, 8), only_all_channels=True))
+    with rtsep.Live(rtsep.Config(array=SQUARE), "interf", "interf") as running:
+        running.wait(0.2)
+    assert (running.processor.channels, running.stats.rate_hz) == (8, 48_000)
+    assert running.stats.delay_ms == pytest.approx((512 + 383) / 48)
+
+
+def test_a_device_that_stops_is_found_again_under_a_new_index(cards, caplog):
+    cards.append(respeaker())
+    with rtsep.Live(rtsep.Config(array="respeaker-usb-v2")) as running:
+        cards.pop().running = False
+        wait_for(lambda: not running.connected, what="the watchdog")
+        cards += [card("Webcam", 1), respeaker("ReSpeaker 4 Mic Array (UAC1.0): USB Audio (hw:3,0)")]
+        wait_for(lambda: running.stats.reconnections, what="the reconnection")
+    assert "has stopped" in caplog.text
+    assert "hw:3" in running.stats.input
+
+
+@pytest.mark.parametrize(
+    ("device", "array", "message"),
+    [
+        (
+            card("XVF3800", 6, audio=np.pad(noise(9000, 2), ((0, 0), (0, 4)))),
+            "respeaker-xvf3800",
+            "all silent.*firmware",
+        ),
+        (card("XVF3800", 2, audio=noise(9000, 2)), "respeaker-xvf3800", "2 input channels.*firmware"),
+        (card("Stereo", 2, audio=noise(9000, 1).repeat(2, 1)), "in-ear", "identical"),
+    ],
+)
+def test_listen_stops_if_there_is_no_usable_array(cards, device, array, message):
+    cards.append(device)
+    with pytest.raises(rtsep.DeviceError, match=message), rtsep.Live(rtsep.Config(array=array)) as running:
+        running.wait(20)
+
+
+def test_work_that_cannot_fit_a_period_moves_to_a_worker(cards, caplog, monkeypatch):
+    monkeypatch.setattr(live, "STRAINED_SHARE", -1)
+    cards.append(card("Card", 4, 2, audio=scene(40, 160).mixture))
+    with rtsep.Live(rtsep.Config(array=SQUARE), "Card", "Card") as running:
+        wait_for(lambda: running.stats.worker_thread, what="the worker")
+    assert f"adds {running.stats.delay_ms_by_cause['buffer']:.1f} ms" in caplog.text
+
+
+def test_a_plain_stage_runs_off_the_audio_thread(cards):
+    class Spy:
+        threads = set()
+
+        def process(self, frame):
+            self.threads.add(threading.get_native_id())
+
+    cards.append(card("Card", 4, 2, audio=scene(40, 160).mixture))
+    with rtsep.Live(rtsep.Config(array=SQUARE), "Card", "Card", stages=[Spy()]) as running:
+        wait_for(lambda: Spy.threads, what="the stage")
+        assert Spy.threads.isdisjoint(stream.thread.native_id for stream in portaudio._open_streams)
+    assert running.stats.worker_thread
+
+
+def test_a_replay_makes_the_same_live_changes(cli, cards):
+    cards.append(card("Card", 4, 2, audio=scene(40, 160).mixture))
+    with rtsep.Live(
+        rtsep.Config(array=SQUARE, azimuth_deg=40, rotate_deg=10), "Card", "Card", record="take", worker=False
+    ) as running:
+        for changes in ({"azimuth_deg": 160}, {"method": "soft", "volume_db": -6}, {"azimuth_deg": None}, {}):
+            running.wait(0.2)
+            running.set(**changes)
+    cli("process", "take", "again.wav")
+    saved = soundfile.read("take/output.wav")[0]
+    assert len(Path("take/changes.jsonl").read_text().splitlines()) == 3
+    np.testing.assert_array_equal(soundfile.read("again.wav")[0][: len(saved)], saved)
+    assert "never replaces" in cli("listen", "--record", "take", status=1).err
+
+
+def test_a_full_disk_ends_the_recording_but_not_the_listening(cards, tmp_path, caplog):
+    resource = pytest.importorskip("resource")
+    cards.append(card("Card", 4, 2, audio=scene(40, 160).mixture))
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with rtsep.Live(rtsep.Config(array=SQUARE), "Card", "Card", record=tmp_path / "take") as running:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, before[1]))
+        try:
+            wait_for(lambda: running.recording is None, what="the disk to fill")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        running.wait(0.1)
+        assert running.connected
+    assert "is the disk full" in caplog.text
+    with open_source([tmp_path / "take/input.wav"]) as source:
+        assert sum(map(len, source.blocks(4096))) > 11_000
+
+
+def test_check_listens_live(cli, cards):
+    cards.append(respeaker())
+    cards[1].audio[:, 3] = 0
+    assert "Channel 3 is dead" in cli("check", "--seconds", 1, status=1).out
+
+
+@pytest.mark.parametrize(("settings", "guards", "cancels"), [({}, True, False), ({"audiogram": "N2"}, True, True)])
+def test_live_audio_is_guarded_against_feedback_by_default(cards, settings, guards, cancels):
+    cards.append(card("Card", 4, 2, audio=scene(40, 160).mixture))
+    with rtsep.Live(rtsep.Config(array=SQUARE, **settings), "Card", "Card") as running:
+        aid = running.processor.plug_ins.aid
+    assert (aid.guards, aid.cancels) == (guards, cancels)
+
+
+def test_the_ceiling_holds_after_resampling(cards):
+    """A tone at a quarter of the rate, sampled 45 degrees off its peaks, is 3 dB higher between its samples."""
+    cards.append(card("Mic", 1, audio=np.float32([[1], [1], [-1], [-1]])))
+    with rtsep.Live(rtsep.Config(method="bypass", ceiling_db=-6, feedback="off"), "Mic", "Headphones"):
+        wait_for(lambda: len(cards[0].played) > 40, what="sound")
+    assert 0.45 < np.abs(np.concatenate(cards[0].played)).max() <= 10 ** (-6 / 20)
+
+
+def test_a_fitting_fades_in_again_after_a_reconnection(cards):
+    steady = noise(16_000, 1, scale=1e-3)
+    cards.append(first := card("Card", 1, 2, audio=steady))
+    with rtsep.Live(rtsep.Config(method="bypass", audiogram="N3"), "Card", "Card", worker=False):
+        wait_for(lambda: len(first.played) > 60, what="the first fade")
+        cards[1] = second = card("Card", 1, 2, audio=steady)
+        first.running = False
+        wait_for(lambda: len(second.played) > 60, what="the reconnection")
+    assert level_db(np.concatenate(second.played[2:6])) < level_db(np.concatenate(second.played[50:60])) - 20
+
+
+def test_choosing_a_plain_method_moves_the_work_off_the_audio_thread_first(cli, cards):
+    class Spy:
+        threads = set()
+
+        def __init__(self, setup):
+            self.level = rtsep.Parameter(1, 0, 1)
+
+        def estimate(self, frame):
+            self.threads.add(threading.current_thread())
+            frame.gain[:] = self.level.value
+
+    cards.append(card("Card", 4, 2, audio=scene(40, 160).mixture))
+    with rtsep.Live(rtsep.Config(array=SQUARE), "Card", "Card", worker=False) as running:
+        running.set(method=Spy, level=0.5)
+        wait_for(lambda: Spy.threads, what="the method")
+        assert Spy.threads == {running._stream._worker}
+
+
+def test_a_recording_holds_parameters_and_runs_no_code_unasked(cli, cards, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "docs/examples")
+    cards.append(card("Card", 4, 2, audio=scene(40, 160).mixture))
+    config = rtsep.Config(array=SQUARE, azimuth_deg=40, method="wiener:make_wiener")
+    with rtsep.Live(config, "Card", "Card", record="take", worker=False) as running:
+        for changes in ({"floor_db": -3}, {"method": "soft"}, {"method": "wiener:make_wiener"}, {}):
+            running.wait(0.2)
+            running.set(**changes)
+    assert '"floor_db": -3' in Path("take/changes.jsonl").read_text()
+    assert "may not run code" in cli("process", "take", "again.wav", status=1).err
+    cli("process", "take", "again.wav", "--method", "wiener:make_wiener")
+    saved = soundfile.read("take/output.wav")[0]
+    np.testing.assert_array_equal(soundfile.read("again.wav")[0][: len(saved)], saved)
+    cli("process", "take", "other.wav", "--method", "dsb")
