@@ -1,13 +1,19 @@
 # rtsep's settings, at their defaults. Use a copy with --config; flags beat it.
 
-# A preset's name or an array file. Not needed for one channel.
+# A preset's name or an array file. Unset: each channel is a microphone of unknown position.
 array: null
 
-# Roughly where the talker is, counter-clockwise from +x. Unset: follow whoever holds the floor. (-360 to 360)
+# Roughly where the talker is, counter-clockwise from +x. Unset: keep everyone who speaks. (-360 to 360)
 azimuth_deg: null
 
-# How far from there the talker may be. (2 to 90)
-width_deg: 15.0
+# How far from there the talker may be. Unset: 15, or 35 on a head. (2 to 90)
+width_deg: null
+
+# With no azimuth, keep only whoever holds the floor.
+follow: false
+
+# Directions whose speech is not wanted, such as a television's. (-360 to 360)
+ignore_deg: []
 
 # Move the sector with the talker found there, as they walk.
 lock_on: false
@@ -77,6 +83,9 @@ own_voice_db: 0.0
 
 # With no array, the one channel to use. (0 to 255)
 channel: null
+
+# Channels that hold what a loudspeaker plays, to cancel its echo. Unset: the array's own. (0 to 255)
+playback_channels: null
 
 # Unit of an array file that names none. (m, cm, mm)
 array_unit: "m"

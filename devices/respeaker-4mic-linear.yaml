@@ -4,6 +4,7 @@ device_names: ["seeed-8mic-voicecard"]
 rate_hz: 16000
 capture_channels: 8
 channels: [0, 1, 2, 3]
+playback_channels: [6, 7]
 rotating_slots: true
 positions:
   - [-0.0748, 0, 0]

@@ -4,6 +4,7 @@ device_names: ["ReSpeaker 4 Mic Array"]
 rate_hz: 16000
 capture_channels: 6
 channels: [1, 2, 3, 4]
+playback_channels: [5]
 positions:
   - [-0.032, 0, 0]
   - [0, -0.032, 0]

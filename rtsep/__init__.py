@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from rtsep.dsp.parameter import Parameter
     from rtsep.dsp.stage_driver import Frame
     from rtsep.errors import DeviceError, InputError, PlugInError, RtsepError
+    from rtsep.files.all_talkers import separate_all
+    from rtsep.files.census import Person, locate
     from rtsep.live.live import Live
     from rtsep.methods.setup import Setup
     from rtsep.processor import Processor, separate
@@ -22,12 +24,15 @@ __all__ = [
     "Live",
     "MethodFrame",
     "Parameter",
+    "Person",
     "PlugInError",
     "Processor",
     "RtsepError",
     "Setup",
     "kernel",
+    "locate",
     "separate",
+    "separate_all",
     "split_complex",
 ]
 
@@ -38,10 +43,13 @@ _HOMES = {
     "Live": "live.live",
     "MethodFrame": "dsp.method_frame",
     "Parameter": "dsp.parameter",
+    "Person": "files.census",
     "Processor": "processor",
     "Setup": "methods.setup",
     "kernel": "runtime.jit",
+    "locate": "files.census",
     "separate": "processor",
+    "separate_all": "files.all_talkers",
     "split_complex": "dsp.method_frame",
 }
 

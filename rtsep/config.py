@@ -12,14 +12,27 @@ from rtsep.methods import table
 from rtsep.parsing import values
 from rtsep.parsing.storage import read_yaml
 
-ARRAY_SETTINGS = ("array", "channel", "array_unit", "upright", "mirror", "rotate_deg", "front_to_rear_mm")
+ARRAY_SETTINGS = (
+    "array",
+    "channel",
+    "playback_channels",
+    "array_unit",
+    "upright",
+    "mirror",
+    "rotate_deg",
+    "front_to_rear_mm",
+)
+LONGEST_LIST = 8
+WIDTH_DEG, WIDTH_ON_A_HEAD_DEG = 15.0, 35.0
 FILE_LATENCY_MS, LIVE_LATENCY_MS = 32.0, 8.0
 
 
 @dataclass(frozen=True)
 class Setting:
     help: str
-    kind: Literal["number", "whole", "flag", "choice", "source", "text", "method", "parameters"] = "number"
+    kind: Literal[
+        "number", "whole", "flag", "choice", "source", "text", "method", "parameters", "numbers", "wholes"
+    ] = "number"
     low: float = 0.0
     high: float = 0.0
     choices: tuple[str, ...] = ()
@@ -27,7 +40,7 @@ class Setting:
 
     @property
     def limits(self) -> str:
-        if self.kind in ("number", "whole"):
+        if self.kind in ("number", "whole", "numbers", "wholes"):
             return f"({self.low:g} to {self.high:g})"
         return f"({', '.join(self.choices)})" if self.choices else ""
 
@@ -36,6 +49,12 @@ class Setting:
             return values.number(name, value, self.low, self.high)
         if self.kind == "whole":
             return values.whole(name, value, self.low, self.high)
+        if self.kind in ("numbers", "wholes"):
+            parse = values.number if self.kind == "numbers" else values.whole
+            items = tuple(dict.fromkeys(parse(name, item, self.low, self.high) for item in values.several(value)))
+            if len(items) > LONGEST_LIST:
+                raise InputError(f"{name} has {len(items)} values, and the limit is {LONGEST_LIST}.")
+            return items
         if self.kind == "flag":
             return values.flag(name, value)
         if self.kind == "choice":
@@ -72,19 +91,34 @@ def _setting(default: Any, help: str, **details: Any) -> Any:
 class Config:
     """What to listen to, and how. `config.yaml` in the repository explains each setting.
 
-    >>> Config(array="respeaker-usb-v2", azimuth_deg=30, latency_ms=5).width_deg
-    15.0
+    >>> Config(array="respeaker-usb-v2", azimuth_deg=30, latency_ms=5).method
+    'learned'
     """
 
-    array: Any = _setting(None, "A preset's name or an array file. Not needed for one channel.", kind="source")
+    array: Any = _setting(
+        None,
+        "A preset's name or an array file. Unset: each channel is a microphone of unknown position.",
+        kind="source",
+    )
     azimuth_deg: float | None = _setting(
         None,
-        "Roughly where the talker is, counter-clockwise from +x. Unset: follow whoever holds the floor.",
+        "Roughly where the talker is, counter-clockwise from +x. Unset: keep everyone who speaks.",
         low=-360,
         high=360,
         live=True,
     )
-    width_deg: float = _setting(15.0, "How far from there the talker may be.", low=2, high=90, live=True)
+    width_deg: float | None = _setting(
+        None, "How far from there the talker may be. Unset: 15, or 35 on a head.", low=2, high=90, live=True
+    )
+    follow: bool = _setting(False, "With no azimuth, keep only whoever holds the floor.", kind="flag", live=True)
+    ignore_deg: tuple[float, ...] = _setting(
+        (),
+        "Directions whose speech is not wanted, such as a television's.",
+        kind="numbers",
+        low=-360,
+        high=360,
+        live=True,
+    )
     lock_on: bool = _setting(
         False, "Move the sector with the talker found there, as they walk.", kind="flag", live=True
     )
@@ -139,6 +173,12 @@ class Config:
     )
     own_voice_db: float = _setting(0.0, "How far the wearer's louder voice is turned down at most.", high=40, live=True)
     channel: int | None = _setting(None, "With no array, the one channel to use.", kind="whole", high=255)
+    playback_channels: tuple[int, ...] | None = _setting(
+        None,
+        "Channels that hold what a loudspeaker plays, to cancel its echo. Unset: the array's own.",
+        kind="wholes",
+        high=255,
+    )
     array_unit: str = _setting("m", "Unit of an array file that names none.", kind="choice", choices=("m", "cm", "mm"))
     upright: bool = _setting(False, "The board stands upright, its y axis up, and faces azimuth 90.", kind="flag")
     mirror: bool = _setting(False, "Negate the array's x: it is seen from its other side.", kind="flag")
@@ -156,6 +196,10 @@ class Config:
 
     def replace(self, **changes: Any) -> Self:
         return type(self)(**vars(self) | changes)
+
+    @property
+    def keeps_everyone(self) -> bool:
+        return self.azimuth_deg is None and not self.follow
 
     def parameter(self, name: str) -> float:
         return (self.parameters or {})[name]

@@ -76,7 +76,9 @@ class Processor:
         spare_channels: bool = False,
     ) -> None:
         self.layout = lay_out(config, rate_hz, channels, spare_channels)
-        self._channels_in = functools.cache(lambda width: array_for(config).heard_in(width).channels)
+        self._array_in = functools.cache(
+            lambda width: array_for(config, None if config.array is None else width).heard_in(width)
+        )
         pipeline = build(config, self.layout, parts)
         if COMPILING and not is_cached(Engine.__module__):
             log.warning("Compiling the signal path for this machine. This happens once, and takes up to a minute.")
@@ -97,7 +99,10 @@ class Processor:
             return audio
         _refuse_transposed(audio, array)
         fitted = np.zeros((len(audio), self.channels), np.float32)
-        fitted[:, array.channels] = audio[:, self._channels_in(audio.shape[1])]
+        given = self._array_in(audio.shape[1])
+        fitted[:, array.channels] = audio[:, given.channels]
+        if given.playback_channels and array.playback_channels:
+            fitted[:, array.playback_channels] = audio[:, given.playback_channels]
         return fitted
 
     def process(self, block: ArrayLike) -> Audio:

@@ -63,6 +63,10 @@ def separated(heard, **settings):
     return rtsep.separate(heard.mixture, heard.rate_hz, config_for(heard, **settings))
 
 
+def apart(first, second):
+    return np.abs((np.subtract(first, second) + 180) % 360 - 180)
+
+
 def level_db(signal):
     return float(decibels(np.mean(np.square(signal, dtype=float))))
 

@@ -183,7 +183,8 @@ def test_audio_may_come_in_any_usual_form():
         (lambda: processor().set(latency_ms=5), "latency_ms cannot change while running"),
         (lambda: processor().set(width_deg=float("nan")), "width_deg is 'nan'"),
         (lambda: processor(array=None, method="soft"), "two microphones"),
-        (lambda: rtsep.separate(noise(100, 2), RATE), "no array is named"),
+        (lambda: rtsep.separate(noise(100, 2), RATE, rtsep.Config(azimuth_deg=30)), "needs the microphones' positions"),
+        (lambda: rtsep.Processor(rtsep.Config(), RATE).process(noise(100, 2)), "pass channels=2"),
     ],
 )
 def test_mistakes_are_named(attempt, message):
@@ -213,7 +214,7 @@ def test_every_method_scores_alike_at_any_rate(method):
     """The sound stops at 5 kHz, so that each rate holds all of it."""
     heard = (
         scene(40, 160)
-        if BUILT_IN[method].least_mics > 1
+        if BUILT_IN[method].needs_positions
         else scene(0, array=None, snr_db=0, distance_m=0.5, noise="babble")
     )
     mixture, scores = soxr.resample(heard.mixture, RATE, 10_400), []

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from scenes import RATE, level_db, noise
+from scenes import RATE, intelligibility, level_db, noise, scene, separated
 
 import rtsep
 
 STORED = Path(__file__).parent / "stored"
+ESTOI_IN_0_1_0 = 0.849
 
 
 def test_a_config_opens():
@@ -24,3 +25,9 @@ def test_a_recording_replays_with_its_array_and_its_changes(cli):
     steered = slice(2500, 2900)  # after the change of azimuth and volume
     assert abs(level_db(again[steered]) - level_db(saved[steered])) < 2
     assert np.corrcoef(again, saved)[0, 1] > 0.8
+
+
+def test_a_model_of_format_1_separates_as_it_did():
+    heard = scene(40, 160)
+    out = separated(heard, model=STORED / "learned.npz")
+    assert intelligibility(out, heard) > ESTOI_IN_0_1_0 - 0.01

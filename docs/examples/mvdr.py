@@ -40,6 +40,6 @@ class Mvdr:
 
 
 def make_mvdr(setup: rtsep.Setup) -> Mvdr:
-    if setup.mics < 2:
-        raise rtsep.InputError("An MVDR beam needs two microphones or more. Name their array with --array.")
+    if not setup.located:
+        raise rtsep.InputError("An MVDR beam needs the microphones' positions. Name their array with --array.")
     return Mvdr(setup)

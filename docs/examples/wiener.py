@@ -37,8 +37,8 @@ class Wiener(NamedTuple):
 
 
 def make_wiener(setup: rtsep.Setup) -> Wiener:
-    if setup.mics < 2:
-        raise rtsep.InputError("This filter needs two microphones or more. Name their array with --array.")
+    if not setup.located:
+        raise rtsep.InputError("This filter needs the microphones' positions. Name their array with --array.")
     return Wiener(
         rate=1 - math.exp(-setup.step_s / MEMORY_S),
         talker=np.zeros(setup.bins),

@@ -24,7 +24,7 @@ LIKELY_APERTURE_M = (0.005, 1.0)
 NOTES = ("title", "source", "conflict", "hint")
 _KEYS = (
     "positions", "unit", "channels", "capture_channels", "gains", "rate_hz", "device_names", "sphere_radius_m",
-    "rotating_slots", *NOTES,
+    "rotating_slots", "playback_channels", *NOTES,
 )  # fmt: skip
 
 log = logging.getLogger(__name__)
@@ -56,6 +56,10 @@ def _read_own(path: Path, unit: str) -> MicArray:
                 values.whole("a channel", item, 0, MOST_CHANNELS)
                 for item in values.listed("channels", file.get("channels", []))
             ],
+            "playback_channels": [
+                values.whole("a playback channel", item, 0, MOST_CHANNELS)
+                for item in values.listed("playback_channels", file.get("playback_channels", []))
+            ],
             "capture_channels": values.whole("capture_channels", file.get("capture_channels", 0), 0, MOST_CHANNELS),
             "trims": [
                 values.number("a gain", item, -100, 100) for item in values.listed("gains", file.get("gains", []))
@@ -80,6 +84,7 @@ def write_array(path: Path, array: MicArray) -> None:
         "rotating_slots": array.rotating_slots,
         "sphere_radius_m": array.head.radius_m if isinstance(array.head, Sphere) else None,
         "channels": list(array.channels),
+        "playback_channels": list(array.playback_channels),
         "gains": [float(trim) for trim in array.trims],
         "positions": array.positions.tolist(),
     }

@@ -1,6 +1,7 @@
 """A microphone array: where its microphones are, and which channels carry them."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -27,6 +28,8 @@ class MicArray:
     rate_hz: int | None = None  # that the device prefers
     device_names: tuple[str, ...] = ()  # parts of the name that the device shows
     rotating_slots: bool = False  # its driver may deliver the channels rolled by an even number
+    playback_channels: tuple[int, ...] = ()  # that hold what a loudspeaker plays
+    located: bool = True  # if not, the positions only stand in, and give the microphones an order
     notes: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -34,7 +37,12 @@ class MicArray:
         mics = len(positions)
         channels = tuple(self.channels or range(mics))
         capture_channels = self.capture_channels or (0 if self.channels else mics)
-        defaults = {"positions": positions, "channels": channels, "trims": tuple(self.trims or [1.0] * mics)}
+        defaults: dict[str, object] = {
+            "positions": positions,
+            "channels": channels,
+            "trims": tuple(self.trims or [1.0] * mics),
+        }
+        defaults |= {"playback_channels": tuple(self.playback_channels), "located": self.located and mics > 1}
         for name, value in (defaults | {"capture_channels": capture_channels}).items():
             object.__setattr__(self, name, value)
         if len(channels) != mics or len(set(channels)) != mics or len(self.trims) != mics:
@@ -46,6 +54,12 @@ class MicArray:
                 f"{self.name}: channels {list(channels)} do not fit {self.width} capture channels. "
                 f"Channels count from 0, and there may be {MOST_CHANNELS} at most."
             )
+        for channel in self.playback_channels:
+            if channel in channels or not 0 <= channel < self.width:
+                cause = (
+                    f"one of the microphones of {self.name}" if channel in channels else f"not among its {self.width}"
+                )
+                raise InputError(f"Playback channel {channel} is {cause}. Channels count from 0.")
         if isinstance(self.head, Sphere) and np.linalg.norm(positions, axis=1).min() < self.head.radius_m / 2:
             raise InputError(f"{self.name}: with a sphere, give positions on its surface, measured from its centre.")
 
@@ -56,7 +70,7 @@ class MicArray:
     @property
     def width(self) -> int:
         """The number of channels in a block of its audio."""
-        return self.capture_channels or max(self.channels) + 1
+        return self.capture_channels or max(self.channels + self.playback_channels) + 1
 
     def heard_in(self, channels: int, or_more: bool = False) -> Self:
         """This array in audio of `channels` channels: all that the device has, or else its microphones alone."""
@@ -64,11 +78,13 @@ class MicArray:
             return dataclasses.replace(self, capture_channels=channels)
         if channels == self.mics:
             order = tuple(sorted(self.channels).index(channel) for channel in self.channels)
-            return dataclasses.replace(self, channels=order, capture_channels=channels, rotating_slots=False)
+            return dataclasses.replace(
+                self, channels=order, capture_channels=channels, rotating_slots=False, playback_channels=()
+            )
         if self.name == ONE_MICROPHONE.name and self.capture_channels:
             raise InputError(
-                f"The audio has {channels} channels, but no array is named. Give --array (see `rtsep devices`), "
-                "or --channel 0 to use one channel alone."
+                f"The audio has {channels} channels, but this was set up for one. "
+                f"Name an array, or pass channels={channels}."
             )
         wanted = f"{self.width}" if self.width == self.mics else f"{self.width}, or its {self.mics} microphones alone"
         advice = self.notes.get("hint", "Name the array that made it.")
@@ -94,6 +110,17 @@ class MicArray:
         if self.head:
             return [int(np.argmax(across > across.mean())), int(np.argmax(across < across.mean()))]
         return [int(across.argmax()), int(across.argmin())]
+
+
+def unlocated(channels: Sequence[int], width: int) -> MicArray:
+    """Microphones on these channels, whose positions are not known."""
+    if len(channels) > MOST_MICS:
+        raise InputError(
+            f"The audio has {len(channels)} channels, and the limit is {MOST_MICS} microphones. "
+            "Name some of them with --array, or one with --channel."
+        )
+    name = ONE_MICROPHONE.name if len(channels) == 1 else f"{len(channels)} microphones"
+    return MicArray(name, np.outer(np.arange(len(channels)), [0.01, 0, 0]), tuple(channels), width, located=False)
 
 
 def mounted(array: MicArray, mirror: bool = False, upright: bool = False, rotate_deg: float = 0.0) -> MicArray:

@@ -61,7 +61,12 @@ def plane_wave_leads(positions: Floats, directions: Floats) -> Floats:
 
 
 def responses(array: MicArray, directions: Floats, frequency_hz: Floats) -> Responses:
-    """What each microphone hears of a plane wave from each of `directions` (n, 3)."""
+    """What each microphone hears of a plane wave from each of `directions` (n, 3).
+
+    Where positions are not known, the best guess is that all hear the same.
+    """
+    if not array.located:
+        return np.ones((len(directions), array.mics, frequency_hz.size), np.complex64)
     if array.head:
         return array.head.respond(array.positions, directions, frequency_hz)
     return phasors(plane_wave_leads(array.positions, directions), frequency_hz)
@@ -84,6 +89,8 @@ def steering_table(array: MicArray, grid: Grid, frequency_hz: Floats) -> Respons
 
 def diffuse_covariance(array: MicArray, frequency_hz: Floats) -> NDArray[np.complex128]:
     """(frequencies, mics, mics) for sound of unit power that comes equally from all around."""
+    if not array.located:
+        return np.tile(np.eye(array.mics, dtype=complex), (frequency_hz.size, 1, 1))
     if not array.head:
         return np.sinc(2 * frequency_hz[:, None, None] * spacings(array.positions) / SOUND_SPEED).astype(complex)
     index = np.arange(150) + 0.5

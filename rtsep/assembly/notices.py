@@ -33,6 +33,15 @@ class Notices:
         ]
         return f" Channels {spare} carry sound but are not mapped: is the array right?" if spare else ""
 
+    def introduce(self) -> None:
+        """Say so if the channels are taken for microphones with no array to say that they are."""
+        if self._array.mics > 1 and not self._array.located:
+            log.info(
+                "%sNo array is named, so %d channels are used as microphones of unknown position.",
+                self.subject,
+                self._array.mics,
+            )
+
     def unusable(self) -> str | None:
         """Why there is no array to work with, if there is none."""
         faults, hint = self._pipeline.health.fault.tolist(), self._array.notes.get("hint", "`rtsep check` tells more.")
@@ -40,7 +49,7 @@ class Notices:
             return (
                 f"channels {list(self._array.channels)} are all silent. Is it muted?{self._spare_with_sound()} {hint}"
             )
-        if len(faults) > 1 and faults.count(WELL) < 2:
+        if self._array.located and faults.count(WELL) < 2:
             cause = (
                 "identical: one processed signal, not raw microphones"
                 if COPY in faults
@@ -58,7 +67,7 @@ class Notices:
         """Warn of each change since the last call."""
         health, aid = self._pipeline.health, self._plug_ins.aid
         faults = health.fault.tolist()
-        if faults != self._faults:
+        if self._array.located and faults != self._faults:  # in plain stereo, a copy or an empty side is no fault
             for mic, (before, fault) in enumerate(zip(self._faults, faults, strict=True)):
                 if fault != before:
                     action = {

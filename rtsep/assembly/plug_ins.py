@@ -1,5 +1,6 @@
 """A pipeline's methods and stages. Each is loaded when the settings first ask for it, and then kept."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from rtsep.arrays.layout import Layout
 from rtsep.assembly.plug_in import PlugIn, parameters_of
 from rtsep.config import SETTINGS, Config, Setting
-from rtsep.dsp.controls import MOST_PARAMETERS, Controls, set_hooks
+from rtsep.dsp.controls import BEFORE_ANALYSIS, BEFORE_ESTIMATE, MOST_PARAMETERS, Controls, set_hooks
 from rtsep.dsp.faults import Fault
 from rtsep.dsp.parameter import LiveSetting
 from rtsep.dsp.pipeline import Pipeline
@@ -16,6 +17,7 @@ from rtsep.errors import InputError, PlugInError, unknown
 from rtsep.methods import table
 from rtsep.methods.models import own_models
 from rtsep.methods.setup import Setup
+from rtsep.runtime.calls import compiled_call
 from rtsep.runtime.uncompiled import address_of
 
 if TYPE_CHECKING:
@@ -27,17 +29,24 @@ _MODELS_NEED = {
     "rvm": "--method rvm",
     "gmm": "--reconstruct",
     "learned": "an array and --method learned",
+    "learned-everyone": "several channels and --method learned",
     "learned-mono": "one channel and --method learned",
 }
+
+log = logging.getLogger(__name__)
 
 
 def check_models(config: Config, mics: int) -> None:
     """A model that would go unused is a mistake, unless the method reads none, as when it is compared with others."""
     read = table.row_for(config.method).model
-    used = ("learned-mono" if read == "learned" and mics == 1 else read, "gmm" if config.reconstruct else None)
+    networks = ["learned", "learned-everyone"] if mics > 1 else ["learned-mono"]
+    used = [*(networks if read == "learned" else [read]), "gmm" if config.reconstruct else None, "detector"]
     for kind, path in own_models(config).items():
         if read and kind not in used:
             raise InputError(f"{path} is a {kind} model, which needs {_MODELS_NEED.get(kind, 'a newer rtsep')}.")
+        if kind in networks and mics > 1 and config.keeps_everyone != (kind == "learned-everyone"):
+            use = "an azimuth or --follow" if kind == "learned" else "no azimuth"
+            log.warning("%s is used only with %s. Until then, the shipped model is.", path, use)
 
 
 class PlugIns:
@@ -53,6 +62,7 @@ class PlugIns:
         self._stages = [self._new(f"The stage {table.name_of(stage)}") for stage in stages]
         for plug_in, stage in zip(self._stages, stages, strict=True):
             plug_in.load_stage(stage, Setup(config, layout), pipeline)
+        self._echo = [self._echo_canceller()] if layout.array.playback_channels else []
         self._values: dict[Any, float] = {}  # by Parameter; a method's are remembered while another is in use
 
     def _new(self, title: str) -> PlugIn:
@@ -64,14 +74,35 @@ class PlugIns:
             if known is given or (isinstance(known, str) and known == given):
                 return plug_in
         row, name = table.row_for(given), table.name_of(given)
-        if self._layout.array.mics < row.least_mics:
-            raise InputError(f"The method {name} needs two microphones or more. Name their array with --array.")
+        if row.needs_positions and not self._layout.array.located:
+            raise InputError(
+                f"The method {name} needs two microphones or more, at known positions. Name their array with --array."
+            )
         plug_in = self._new(f"The method {name}")
         plug_in.load_method(
             row.factory if isinstance(given, str) else given, Setup(config, self._layout), self._pipeline
         )
         self._methods.append((given, plug_in))
         return plug_in
+
+    def _echo_canceller(self) -> PlugIn:
+        from rtsep.echo.canceller import cancel_echo, make_echo_canceller, show_echo  # most runs need none of it
+
+        array, pipeline, echo = self._layout.array, self._pipeline, self._new("The echo canceller")
+        echo.state = make_echo_canceller(
+            timing=self._layout.timing,
+            playback=list(array.playback_channels),
+            columns=pipeline.analysis.columns[: array.mics],
+            rotation=pipeline.health.rotation,
+            slots=pipeline.health.slots,
+            last_part=pipeline.hop_in.shape[1] - array.width,
+            reference=self._layout.references[0],
+        )
+        echo.hooks = [
+            (BEFORE_ANALYSIS, compiled_call(cancel_echo, echo.state, pipeline.hop_in)),
+            (BEFORE_ESTIMATE, compiled_call(show_echo, echo.state, pipeline.frame)),
+        ]
+        return echo
 
     def _hearing_aid(self, config: Config) -> list[PlugIn]:
         if not self._aid and (
@@ -86,11 +117,11 @@ class PlugIns:
         return [self._aid] if self._aid else []
 
     def in_use(self, config: Config) -> list[PlugIn]:
-        """In the order in which they run, with the method first. Loading one may compile it."""
+        """In the order in which their hooks at any one point run. Loading one may compile it."""
         methods = [self._method(config.method, config)]
         if config.reconstruct and not table.row_for(config.method).raw_input:
             methods.append(self._method(RECONSTRUCTION, config))
-        return [*methods, *self._stages, *self._hearing_aid(config)]
+        return [*methods, *self._echo, *self._stages, *self._hearing_aid(config)]
 
     @property
     def aid(self) -> "Aid | None":

@@ -10,6 +10,7 @@ from rtsep.arrays.layout import Layout
 from rtsep.arrays.steering import Grid
 from rtsep.dsp.angles import STEPS
 from rtsep.dsp.health import FAULTS
+from rtsep.dsp.spatial.tracker import SPEAKING_S
 from rtsep.dsp.telemetry import Details, Summary
 
 Records = Any  # an array of dsp.telemetry.Summary
@@ -36,7 +37,7 @@ def talkers_in(summary: Summary, grid: Grid) -> list[Talker]:
     """Most active first."""
     slots = zip(summary.number, grid.azimuth(summary.bearing_deg), summary.activity, summary.quiet_s, strict=True)
     found = [
-        Talker(int(number), float(at), float(activity), bool(quiet_s == 0))
+        Talker(int(number), float(at), float(activity), bool(quiet_s < SPEAKING_S))
         for number, at, activity, quiet_s in slots
         if number
     ]
@@ -51,8 +52,12 @@ def _decibels(power: NDArray[np.float32]) -> NDArray[np.float32]:
 class Snapshot:
     time_s: float
     talkers: list[Talker]
-    sector_deg: float | None  # the middle of the sector that is kept; None with one microphone
+    sector_deg: (
+        float | None
+    )  # the middle of the sector that is kept, or the leading talker; None if nobody can be placed
+    width_deg: float  # to either side of it
     beam_deg: float | None
+    has_echo: bool  # a loudspeaker's echo has been found, and is being cancelled
     components: list[Component]
     histogram_deg: NDArray[np.floating]
     histogram: NDArray[np.float32]  # of the bins' directions; sums to 1
@@ -67,13 +72,15 @@ def make_snapshot(summary: Summary, details: Details, time_s: float, layout: Lay
     grid, mics, frequency_hz = layout.grid, layout.array.mics, layout.timing.frequency_hz
     window_power = layout.timing.frame / 2
     fitted = zip(grid.azimuth(details.mean_deg), details.spread_deg, details.weight, strict=True)
-    aimed = mics > 1 and time_s > 0 and np.isfinite(summary.sector_deg)
+    aimed = layout.array.located and time_s > 0 and np.isfinite(summary.sector_deg)
     sector_deg, beam_deg = (float(grid.azimuth(at)) if aimed else None for at in (summary.sector_deg, summary.beam_deg))
     return Snapshot(
         time_s=time_s,
         talkers=talkers_in(summary, grid),
         sector_deg=sector_deg,
+        width_deg=float(summary.width_deg),
         beam_deg=beam_deg,
+        has_echo=bool(summary.has_echo),
         components=[Component(*map(float, component)) for component in fitted if component[2]],
         histogram_deg=grid.azimuth((np.arange(STEPS) + 0.5) * grid.span_deg / STEPS),
         histogram=details.histogram / (details.histogram.sum() + 1e-12),

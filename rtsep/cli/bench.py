@@ -63,7 +63,7 @@ def command(
         (scene, config)
         for scene in scenes
         for config in configs
-        if scene.array.mics >= row_for(config.method).least_mics
+        if scene.array.located or not row_for(config.method).needs_positions
     ]
     rows: list[dict[str, Any]] = []
     with progress("Timing", 2 * len(cases)) as advance:

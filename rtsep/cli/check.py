@@ -34,7 +34,7 @@ def command(
 
     if inputs:
         audio, rate_hz = capture.opening_of(inputs, check.LONGEST_S)
-        array = None if config.array is None and config.channel is None else array_for(config).heard_in(audio.shape[1])
+        array = None if config.array is None and config.channel is None else array_for(config, audio.shape[1])
     else:
         connection, array = capture.open_microphones(config, input_device, rate_hz)
         click.echo(f"Speak towards {connection.input.name} for {seconds:g} s.", err=True)

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from rtsep.config import SETTINGS
 from rtsep.live.live import Live
+from rtsep.methods.table import name_of
 
 REFRESH_S = 0.1
 # Escape sequences, then Windows' two-character codes.
@@ -47,6 +48,8 @@ def obey(live: Live, typed: str) -> None:
     plain, *sequences = typed.replace("\x1bO", "\x1b[").split("\x1b[")
     for key in [*plain, *(_KEYS.get(sequence[:1], "") for sequence in sequences)]:
         config, volume = live.processor.config, SETTINGS["volume_db"]
+        if key in ("left", "right", "f") and not live.processor.layout.array.located:
+            continue
         if key in ("left", "right"):
             now_deg = live.snapshot().sector_deg if config.azimuth_deg is None else config.azimuth_deg
             live.set(azimuth_deg=(round(now_deg or 0) + (STEP_DEG if key == "left" else -STEP_DEG)) % 360)
@@ -54,8 +57,8 @@ def obey(live: Live, typed: str) -> None:
             live.set(
                 volume_db=min(max(config.volume_db + (STEP_DB if key == "up" else -STEP_DB), volume.low), volume.high)
             )
-        elif key == "f":
-            live.set(azimuth_deg=None)
+        elif key in ("e", "f"):
+            live.set(azimuth_deg=None, follow=key == "f")
 
 
 def _bar(level_db: float) -> str:
@@ -64,17 +67,17 @@ def _bar(level_db: float) -> str:
 
 def view(live: Live) -> Text:
     now, stats, config = live.snapshot(), live.stats, live.processor.config
-    aim = "one microphone" if now.sector_deg is None else f"{now.sector_deg:.0f}° ±{config.width_deg:g}"
+    aim = "everyone" if config.keeps_everyone or now.sector_deg is None else f"{now.sector_deg:.0f}° ±{now.width_deg:g}"
     levels = "".join("x" if fault else _bar(level) for level, fault in zip(now.levels_db, now.faults, strict=True))
     talkers = sorted(now.talkers, key=lambda talker: talker.azimuth_deg)
     lines = {
         "Devices": f"{stats.input} → {stats.output}, {stats.rate_hz} Hz{'' if live.connected else '  DISCONNECTED'}",
-        "Hearing": f"{aim}{', following' if config.azimuth_deg is None and now.sector_deg is not None else ''}, "
-        f"{config.method}, volume {config.volume_db:+g} dB",
+        "Hearing": f"{aim}{', following' if config.azimuth_deg is None and config.follow else ''}, "
+        f"{name_of(config.method)}, volume {config.volume_db:+g} dB{', cancelling echo' * now.has_echo}",
         "Levels": f"[{levels}] {now.levels_db.max():.0f} dB FS",
         "Talkers": "  ".join(f"{talker.azimuth_deg:.0f}° {_BARS[round(8 * talker.activity)]}" for talker in talkers),
         "Timing": f"load {stats.load:.1%}, delay {stats.delay_ms:.1f} ms, dropouts {stats.dropouts}",
-        "Keys": "← → steer   ↑ ↓ volume   f follow   Ctrl-C stop",
+        "Keys": "← → steer   ↑ ↓ volume   e everyone   f follow   Ctrl-C stop",
     }
     return Text("\n").join(Text.assemble((f"{name:9}", "bold"), line) for name, line in lines.items())
 

@@ -24,6 +24,11 @@ ECHO_MS = 50
 @click.option("--record", type=options.PATH, help="Save input, output, bearings and settings in this new folder.")
 @click.option("--budget-ms", type=click.FloatRange(1, 1000), help="The whole delay from input to output.")
 @click.option("--virtual-mic", is_flag=True, help="Play into a microphone named rtsep, on PulseAudio or PipeWire.")
+@click.option(
+    "--system-playback/--no-system-playback",
+    default=None,
+    help="Cancel the echo of what this computer plays. By default, with --virtual-mic.",
+)
 @click.option("--worker/--no-worker", default=None, help="Work on a second thread. By default, only when needed.")
 @options.rate
 @options.block
@@ -39,7 +44,7 @@ def command(
     config: Config,
     **details: Any,
 ) -> None:
-    """Separate a talker live. Use headphones."""
+    """Hear everyone who speaks, or one chosen talker, live. Use headphones."""
     from rtsep.cli.display import show
     from rtsep.live.budget import breakdown
     from rtsep.live.live import Live

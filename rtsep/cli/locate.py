@@ -6,13 +6,11 @@ from rtsep.cli import options
 from rtsep.cli.terminal import print_json, print_table, progress
 from rtsep.config import ARRAY_SETTINGS, Config
 
-LEAST_SHARE = 0.1  # of the busiest talker's speech
-
 
 @click.command("locate")
 @click.argument("inputs", metavar="IN...", nargs=-1, required=True, type=options.PATH)
 @options.as_json
-@options.settings(ARRAY_SETTINGS)
+@options.settings((*ARRAY_SETTINGS, "ignore_deg"))
 def command(inputs: tuple[Path, ...], as_json: bool, config: Config) -> None:
     """List the talkers in a recording, most active first."""
     from rtsep.files.processing import take_census
@@ -20,7 +18,7 @@ def command(inputs: tuple[Path, ...], as_json: bool, config: Config) -> None:
 
     options.announce(config)
     with open_source(inputs) as source, progress(source.name, source.frames) as advance:
-        people = take_census(source, config, advance).people(LEAST_SHARE)
+        people = take_census(source, config, advance)
     talkers = [
         {"azimuth_deg": round(person.azimuth_deg, 1), "activity": round(person.activity, 3)} for person in people
     ]

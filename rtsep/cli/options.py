@@ -36,6 +36,15 @@ def _pairs(context: click.Context, parameter: click.Parameter, items: tuple[str,
     return {name.strip(): value for name, _, value in (item.partition("=") for item in items)} or None
 
 
+def _one_azimuth(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> str | None:
+    if len(set(given)) > 1:
+        raise click.BadParameter(
+            f"{' and '.join(given)} were given, but there is one sector. Leave it out to keep everyone, less any that "
+            "you --ignore, or use --all-talkers for a file each."
+        )
+    return given[0] if given else None
+
+
 def _option(name: str) -> Callable[[Command], Command]:
     setting, flag, default = SETTINGS[name], f"--{name.replace('_', '-')}", getattr(Config(), name)
     if setting.kind == "flag":
@@ -44,9 +53,16 @@ def _option(name: str) -> Callable[[Command], Command]:
         return click.option(
             "--set", name, multiple=True, metavar="NAME=VALUE", callback=_pairs, help=f"{setting.help} Repeatable."
         )
+    if setting.kind in ("numbers", "wholes"):
+        flags = dict.fromkeys([flag.removesuffix("-deg").removesuffix("s"), flag])
+        metavar = _METAVARS[setting.kind.removesuffix("s")]
+        return click.option(*flags, name, multiple=True, metavar=metavar, help=f"{setting.help} Repeatable, or off.")
     shown = "" if default is None else f"[default: {default}]"
     flags = dict.fromkeys([flag.removesuffix("-deg"), flag])
-    return click.option(*flags, name, metavar=_METAVARS[setting.kind], help=f"{setting.help} {setting.limits} {shown}")
+    once: dict[str, Any] = {"multiple": True, "callback": _one_azimuth} if name == "azimuth_deg" else {}
+    return click.option(
+        *flags, name, metavar=_METAVARS[setting.kind], **once, help=f"{setting.help} {setting.limits} {shown}"
+    )
 
 
 def settings(names: Collection[str] = tuple(SETTINGS)) -> Callable[[Command], Command]:
@@ -55,7 +71,7 @@ def settings(names: Collection[str] = tuple(SETTINGS)) -> Callable[[Command], Co
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_config(config_path: Path | None, **arguments: Any) -> Any:
-            overrides = {name: value for name in names if (value := arguments.pop(name)) is not None}
+            overrides = {name: value for name in names if (value := arguments.pop(name)) not in (None, ())}
             config = Config.load(config_path, **overrides) if config_path else Config(**overrides)
             if "overrides" in command.__annotations__:
                 arguments["overrides"] = (
@@ -78,7 +94,7 @@ def announce(config: Config) -> None:
     from rtsep.arrays.steering import limits_of
     from rtsep.assembly.build import array_for
 
-    if (array := array_for(config)).mics > 1:
+    if (array := array_for(config)).located:
         click.echo(limits_of(array), err=True)
 
 

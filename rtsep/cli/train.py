@@ -9,7 +9,7 @@ from rtsep.errors import InputError
 from rtsep.parsing.storage import check_writable
 from rtsep.runtime.extras import require
 
-SHIPPED_STEPS = {"learned": 56_000, "learned-mono": 28_000}
+SHIPPED_STEPS = {"learned": 56_000, "learned-everyone": 56_000, "learned-mono": 28_000}
 FINE_TUNING_STEPS = 4_000
 
 
@@ -35,6 +35,8 @@ def command() -> None:
 @command.command()
 @_shared_options(noise=True)
 @click.option("--mono", is_flag=True, help="Train the model for one microphone.")
+@click.option("--everyone", is_flag=True, help="Train the model that keeps everyone, for use with no azimuth.")
+@click.option("--rooms", type=options.PATH, help="A folder of measured impulse responses, to train on too.")
 @click.option("--head", type=options.PATH, multiple=True, help="A SOFA file of two ears, to train on too. Repeatable.")
 @click.option("--array", metavar="NAME|FILE", help="Fine-tune to this array alone.")
 @click.option("--start-from", type=options.PATH, help="Fine-tune this model. With --array, the shipped one by default.")
@@ -50,6 +52,8 @@ def learned(
     out: Path,
     seed: int,
     mono: bool,
+    everyone: bool,
+    rooms: Path | None,
     head: tuple[Path, ...],
     array: str | None,
     start_from: Path | None,
@@ -61,36 +65,30 @@ def learned(
     from rtsep.arrays.array_files import load_array
     from rtsep.arrays.heads import Measured
     from rtsep.files.audio import audio_files
-    from rtsep.methods.learned.method import shapes_of
-    from rtsep.methods.models import read_model, shipped_model
-    from rtsep.training.learned import Job, train
+    from rtsep.methods.models import shipped_model
+    from rtsep.training.learned import Job, starting_weights, train
+    from rtsep.training.scenes import World
     from rtsep.training.sounds import Sounds, split_speakers
 
     check_writable(out)
     torch.set_num_threads(threads or torch.get_num_threads())
     kind, own, heads = (
-        "learned-mono" if mono else "learned",
+        "learned-mono" if mono else "learned-everyone" if everyone else "learned",
         load_array(array) if array else None,
         [load_array(path) for path in head],
     )
+    if mono and everyone:
+        raise InputError("Give --mono or --everyone, not both: one microphone always keeps everyone.")
     if own and (mono or own.mics < 2):
         raise InputError("--array needs two microphones or more. For one, give --mono alone.")
     if any(each.mics != 2 or not isinstance(each.head, Measured) for each in heads):
         raise InputError("--head takes SOFA files with two receivers. For any other array, use --array.")
-    weights = read_model(start_from, kind, shapes_of(kind)) if start_from else shipped_model(kind) if own else None
-    noises = [path for folder in noise for path in audio_files(folder)]
-    training, validation = (Sounds(speakers, noises) for speakers in split_speakers(speech))
-    job = Job(
-        kind,
-        training,
-        validation,
-        out,
-        steps or (FINE_TUNING_STEPS if weights else SHIPPED_STEPS[kind]),
-        seed,
-        heads,
-        own,
-        weights,
-    )
+    weights = starting_weights(start_from, kind) if start_from else shipped_model(kind) if own else None
+    noises = [audio_files(folder) for folder in noise]
+    responses = audio_files(rooms) if rooms else []
+    training, validation = (World(Sounds(voices, noises), heads, responses, own) for voices in split_speakers(speech))
+    steps = steps or (FINE_TUNING_STEPS if weights else SHIPPED_STEPS[kind])
+    job = Job(kind=kind, training=training, validation=validation, out=out, steps=steps, seed=seed, start_from=weights)
 
     def report(step: int, losses: dict[str, float]) -> None:
         click.echo(
@@ -101,6 +99,25 @@ def learned(
 
     with progress("Training", job.steps) as advance:
         train(job, advance, report)
+    click.echo(f"Wrote {out}. Use it with --model.", err=True)
+
+
+@command.command()
+@_shared_options(noise=True)
+@click.option("--scenes", type=click.IntRange(1), default=1200, show_default=True, help="To learn from.")
+def detector(speech: tuple[Path, ...], noise: tuple[Path, ...], out: Path, seed: int, scenes: int) -> None:
+    """The small network that tells talkers from other sources."""
+    require("torch", "train")
+    from rtsep.files.audio import audio_files
+    from rtsep.methods.models import save_model
+    from rtsep.training.detector import train_detector
+    from rtsep.training.scenes import World
+    from rtsep.training.sounds import Sounds, find_speakers
+
+    check_writable(out)
+    world = World(Sounds(find_speakers(speech), [audio_files(folder) for folder in noise]))
+    with progress("Training", 2 * scenes) as advance:
+        save_model(out, "detector", train_detector(world, scenes, seed, advance))
     click.echo(f"Wrote {out}. Use it with --model.", err=True)
 
 
@@ -119,7 +136,7 @@ def rvm(speech: tuple[Path, ...], noise: tuple[Path, ...], out: Path, seed: int,
     from rtsep.training.sounds import Sounds, find_speakers
 
     check_writable(out)
-    sounds = Sounds(find_speakers(speech), [path for folder in noise for path in audio_files(folder)])
+    sounds = Sounds(find_speakers(speech), [audio_files(folder) for folder in noise])
     with progress("Mixing speech and noise", None):
         features, labels = rvm_frames(sounds, np.random.default_rng(seed), frames)
     with progress("Training bands", BANDS) as advance:

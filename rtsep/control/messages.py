@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rtsep.assembly.build import width_for
 from rtsep.control.session import Session, pick
 from rtsep.errors import InputError, RtsepError
 from rtsep.methods.table import named_methods
@@ -20,7 +21,7 @@ def introduction(session: Session, audible: bool) -> dict[str, Any]:
     processor = session.processor
     array, grid = processor.layout.array, processor.layout.grid
     controls = {name: dataclasses.asdict(setting) for name, setting in processor.live_settings.items()}
-    suited = [name for name, method in named_methods().items() if array.mics >= method.least_mics]
+    suited = [name for name, method in named_methods().items() if array.located or not method.needs_positions]
     controls["method"] |= {"kind": "choice", "choices": [*suited, *processor.plug_ins.users_methods]}
     return {
         "array": array.name,
@@ -42,18 +43,19 @@ def _coarse(levels_db: NDArray[np.float32]) -> list[int]:
 
 
 def state(session: Session) -> dict[str, Any]:
-    now = session.processor.snapshot()
+    now, config = session.processor.snapshot(), session.processor.config
     return {
         "talkers": [vars(talker) for talker in now.talkers],
         "components": [vars(each) for each in now.components],
         "sector_deg": now.sector_deg,
+        "has_echo": now.has_echo,
         "beam_deg": now.beam_deg,
         "histogram": now.histogram.astype(float).round(4).tolist(),
         "before": _coarse(now.before_db),
         "after": _coarse(now.after_db),
         "levels": now.levels_db.round().tolist(),
         "faults": now.faults,
-        "settings": session.processor.config.live_values(),
+        "settings": config.live_values() | {"width_deg": width_for(config, session.processor.layout.array)},
         "recording": session.recording and str(session.recording),
         **session.status(),
     }

@@ -13,6 +13,7 @@ from pythonosc.osc_packet import OscPacket, ParseError
 
 from rtsep.control.session import Session, pick
 from rtsep.errors import InputError, RtsepError, unknown
+from rtsep.parsing import values
 
 PREFIX = "/rtsep/"
 REPORT_S = 0.1
@@ -24,11 +25,18 @@ log = logging.getLogger(__name__)
 
 def obey(session: Session, address: str, arguments: list[Any]) -> None:
     name, processor = address.removeprefix(PREFIX), session.processor
-    known = [*processor.live_settings, "follow", "pick"]
+    known = [*processor.live_settings, "everyone", "pick"]
     if name not in known:
         raise unknown("OSC address", address, [PREFIX + name for name in known])
-    if name == "follow":
-        processor.set(azimuth_deg=None, lock_on=False)
+    if name in ("everyone", "follow"):  # with no value, or with a switch's
+        is_on = values.flag(address, arguments[0]) if arguments else True
+        processor.set(
+            **{"azimuth_deg": None, "lock_on": False, "follow": name == "follow"}
+            if is_on
+            else {"follow": name != "follow"}
+        )
+    elif name == "ignore_deg":
+        processor.set(ignore_deg=arguments)
     elif len(arguments) != 1:
         raise InputError(f"{address} takes one value, not {len(arguments)}.")
     elif name == "pick":
@@ -44,10 +52,17 @@ def reports(session: Session, sent: dict[str, Any]) -> Iterator[tuple[str, list[
     yield from (("talker", [talker.number, talker.azimuth_deg, talker.activity]) for talker in now.talkers)
     if now.beam_deg is not None:
         yield "beam_deg", [now.beam_deg]
-    for name, value in session.processor.config.live_values().items():
-        if sent.get(name, "unsent") != value:
-            sent[name] = value
-            yield ("follow", []) if value is None else (name, [int(value) if isinstance(value, bool) else value])
+    settings = session.processor.config.live_values() | {"width_deg": now.width_deg}
+    if settings.pop("follow") and settings["azimuth_deg"] is None:
+        settings["azimuth_deg"] = "follow"
+    for name, value in settings.items():
+        if sent.get(name, "unsent") == value:
+            continue
+        sent[name] = value
+        if name == "azimuth_deg" and not isinstance(value, float):
+            yield value or "everyone", []
+        else:
+            yield name, list(value) if isinstance(value, tuple) else [int(value) if isinstance(value, bool) else value]
 
 
 def _serve(

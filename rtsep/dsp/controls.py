@@ -10,13 +10,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from rtsep.runtime.calls import Call
-from rtsep.runtime.jit import Real1, Whole1, kernel
+from rtsep.runtime.jit import Real1, Whole1, inline, kernel
 from rtsep.runtime.native import call, shaped
 from rtsep.runtime.records import Record, dtype_of, fixed
 from rtsep.runtime.ring import Ring, latest, waiting
 
-BEFORE_ANALYSIS, ESTIMATE, AFTER_RENDER, AFTER_SYNTHESIS, AFTER_LIMITER = range(5)  # the points
-MOST_HOOKS, MOST_PARAMETERS = 24, 48
+BEFORE_ANALYSIS, BEFORE_ESTIMATE, ESTIMATE, AFTER_RENDER, AFTER_SYNTHESIS, AFTER_LIMITER = range(6)  # the points
+MOST_HOOKS, MOST_PARAMETERS, MOST_IGNORED = 26, 48, 8
 
 Hook = tuple[int, Call]  # a point, and what is called there
 
@@ -25,7 +25,10 @@ class Controls(Record):
     version: int = 0  # counts the changes
     method: int = 0  # differs whenever the method does
     raw_input: bool = False  # no offset is removed, and no microphone stands in for a faulty one
-    bearing_deg: float = math.nan  # NaN follows whoever holds the floor
+    bearing_deg: float = math.nan  # NaN keeps everyone, or follows
+    follow: bool = False
+    ignored: int = 0
+    ignored_deg: Real1 = fixed(MOST_IGNORED)  # bearings
     width_deg: float = 0.0
     lock_on: bool = False
     yaw_deg: float = 0.0
@@ -43,6 +46,11 @@ class Controls(Record):
 
 
 CONTROL_WORDS = dtype_of(Controls).itemsize // 4
+
+
+@inline
+def wants_everyone(controls: Controls) -> bool:
+    return math.isnan(controls.bearing_deg) and not controls.follow
 
 
 def set_hooks(controls: Controls, hooks: Sequence[Hook]) -> None:

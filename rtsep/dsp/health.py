@@ -132,14 +132,32 @@ def _compare_neighbours(health: Health, spectra: Real3, scale: float) -> None:
 
 
 @kernel
-def examine(health: Health, spectra: Real3, levels: Levels) -> bool:
-    """Update levels.in_use and levels.references. True if a reference microphone has changed."""
-    mics, level_db, fault = health.fault.size, health.level_db, health.fault
-    for m in range(mics):
+def measure(spectra: Real3, levels: Levels) -> None:
+    for m in range(levels.mic_power.size):
         energy = splat(0.0)
         for start in range(0, levels.power.size, LANES):
             energy += norm(spectra[m, :, span(start)])
         levels.mic_power[m] = total(energy) / levels.power.size
+
+
+@kernel
+def choose_references(health: Health, levels: Levels) -> bool:
+    """Each is the microphone in use that is nearest to the output's own. True if one has changed."""
+    changed = False
+    for output in range(levels.references.size):
+        before = levels.references[output]
+        for m in health.nearest[health.home_references[output]][::-1]:
+            levels.references[output] = m if levels.in_use[m] else levels.references[output]
+        changed |= levels.references[output] != before
+    return changed
+
+
+@kernel
+def examine(health: Health, spectra: Real3, levels: Levels) -> bool:
+    """Update levels.in_use and levels.references. True if a reference microphone has changed."""
+    mics, level_db, fault = health.fault.size, health.level_db, health.fault
+    measure(spectra, levels)
+    for m in range(mics):
         level_db[m] = 10 * math.log10(levels.mic_power[m] + 1e-30)
     middle_db = _middle(level_db, SILENT_DB, health.usual.level_db)
     if mics < 2 or middle_db <= SILENT_DB:
@@ -148,7 +166,7 @@ def examine(health: Health, spectra: Real3, levels: Levels) -> bool:
     health.usual.level_db = usual_db + health.step_s / USUAL_S * (middle_db - usual_db)
     if mics > 2:
         _compare_neighbours(health, spectra, 10 ** (-middle_db / 10))
-    others_alike, changed = mics > 2 and _middle(health.likeness, -2.0, math.nan) > ALIKE_ABOVE, False
+    others_alike = mics > 2 and _middle(health.likeness, -2.0, math.nan) > ALIKE_ABOVE
     for m in range(mics):
         margin_db, seems = MARGIN_DB if fault[m] else 0.0, WELL
         for other in range(m):
@@ -166,12 +184,7 @@ def examine(health: Health, spectra: Real3, levels: Levels) -> bool:
             usable = seems in (WELL, COPY)
             if usable or levels.in_use.sum() > levels.in_use[m]:  # the last microphone always stays
                 fault[m], levels.in_use[m], health.contrary_s[m] = seems, usable, 0
-    for output in range(levels.references.size):
-        before = levels.references[output]
-        for m in health.nearest[health.home_references[output]][::-1]:
-            levels.references[output] = m if levels.in_use[m] else levels.references[output]
-        changed |= levels.references[output] != before
-    return changed
+    return choose_references(health, levels)
 
 
 @kernel

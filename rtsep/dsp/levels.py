@@ -56,6 +56,15 @@ def make_levels(mics: int, bins: int, references: list[int], step_s: float) -> L
 
 
 @kernel
+def as_bits(in_use: Real1) -> int:
+    """A bit for each microphone in use, by which to tell whether any has come or gone."""
+    bits = 0
+    for m in range(in_use.size):
+        bits += int(in_use[m]) << m
+    return bits
+
+
+@kernel
 def normalise(levels: Levels, spectra: Real3) -> None:
     """Fill `levels` from the first microphones of `spectra`, once health.py has measured them."""
     mics, _, bins = levels.spectra.shape

@@ -22,7 +22,7 @@ class MethodDriver(NamedTuple):
 
 def with_complex_fields(frame: MethodFrame) -> MethodFrame:
     """The same frame, but with complex64 copies of the fields that are split."""
-    names = "spectra", "steering", "interferer_steering", "weights"
+    names = "spectra", "steering", "interferer_steering", "echo", "weights"
     shapes = {name: getattr(frame, name)[..., 0, :].shape for name in names}
     return frame._replace(**{name: zeros(*shape, dtype=np.complex64) for name, shape in shapes.items()})
 
@@ -35,6 +35,7 @@ def drive_method(driver: MethodDriver, frame: MethodFrame) -> None:
             interleave(frame.spectra, given.spectra, bins)
             interleave(frame.steering, given.steering, bins)
             interleave(frame.interferer_steering, given.interferer_steering, bins)
+            interleave(frame.echo, given.echo, bins)
             interleave(frame.weights, given.weights, bins)
         if call(driver.function, (driver.state,)):
             note_fault(driver.fault, driver.plug_in, RAISED)
@@ -44,6 +45,7 @@ def drive_method(driver: MethodDriver, frame: MethodFrame) -> None:
             is_finite(shaped(frame.weights, (frame.weights.size,))) and is_finite(frame.gain) and is_finite(frame.dry)
         ):
             note_fault(driver.fault, driver.plug_in, NOT_FINITE)
+        frame.now.knows_speech &= is_finite(frame.speech)
     if driver.fault.cause:
         frame.weights[:] = 0
         frame.gain[:] = 0

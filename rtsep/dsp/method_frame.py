@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from rtsep.runtime.jit import Real1, Real3, Real4, Whole1, kernel
+from rtsep.runtime.jit import Real1, Real2, Real3, Real4, Whole1, kernel
 from rtsep.runtime.lanes import LANES, conj, fill, pair, span
 from rtsep.runtime.native import shaped
 from rtsep.runtime.records import Record
@@ -20,6 +20,9 @@ class Moment(Record):
     width_deg: float = 0.0  # how far the sector reaches to either side
     scale: float = 0.0  # that the spectra were multiplied by; 0 in digital silence
     microphones: int = 0  # that are in use, and no copy of another
+    everyone: bool = False  # all speech is wanted, and the wanted talker is just whoever leads now
+    has_echo: bool = False  # a loudspeaker's echo is being taken out of the spectra
+    knows_speech: bool = False  # the method sets this if it has filled in `speech`
     restart: bool = False  # the method was just chosen, or the talker or a reference microphone is another
     moved: bool = False  # the talker has moved a few degrees since this was last true
 
@@ -33,7 +36,7 @@ class Talkers(NamedTuple):
 
 
 class MethodFrame(NamedTuple):
-    """The argument of a method's `estimate`. It fills in the last three fields, and changes no other.
+    """The argument of a method's `estimate`. It fills in the last four fields, and changes no other.
 
     Each output is gain * (weights^H spectra) + dry * its reference microphone. Complex fields are complex64, unless
     the method asks for `split_complex`.
@@ -52,8 +55,11 @@ class MethodFrame(NamedTuple):
     inside: Real1  # (bins,) how well the best direction in the sector explains it, 0 to 1
     outside: Real1  # (bins,) and the best direction elsewhere
     posterior: Real1  # (bins,) the probability that it is the wanted talker's: Madhu's Eq. 8
+    ignored: Real1  # (bins,) and that it comes from a direction that is ignored
     steering: Real3  # complex (mics, bins) of unit length: what the microphones hear of the wanted talker
     interferer_steering: Real3  # and of the most active other talker, or else of the opposite direction
+    echo: Real2  # complex (bins,) what was taken out of the first reference microphone, while there is an echo
+    speech: Real1  # (bins,) optional: the share that is anyone's speech, by which rtsep tells who is a talker
     weights: Real4  # complex (outputs, mics, bins); at first they pass the references, and then keep their values
     gain: Real1  # (bins,) starts each frame at one
     dry: Real1  # (bins,) starts each frame at zero

@@ -2,22 +2,25 @@
 
 from typing import NamedTuple
 
+from rtsep.dsp.channels import Channels, examine_channels, join_channels
 from rtsep.dsp.controls import (
     AFTER_LIMITER,
     AFTER_RENDER,
     AFTER_SYNTHESIS,
     BEFORE_ANALYSIS,
+    BEFORE_ESTIMATE,
     ESTIMATE,
     Controls,
     receive,
     run_hooks,
+    wants_everyone,
 )
 from rtsep.dsp.health import Health, count_distinct, examine, follow_slots
 from rtsep.dsp.levels import Levels, normalise
 from rtsep.dsp.limiter import Limiter, limit
 from rtsep.dsp.method_frame import MethodFrame, pass_references
 from rtsep.dsp.render import Renderer, render, set_filter
-from rtsep.dsp.spatial.chain import Spatial, describe_directions, find_talkers
+from rtsep.dsp.spatial.chain import Spatial, describe_directions, find_sources, find_talkers
 from rtsep.dsp.stft import Analysis, Synthesis, analyse, synthesise
 from rtsep.dsp.telemetry import Telemetry, report
 from rtsep.runtime.jit import Real2, outline
@@ -38,6 +41,8 @@ class Pipeline(NamedTuple):
     hop_out: Real2  # (hop, parts * outputs)
     analysis: Analysis
     health: Health
+    located: bool  # the microphones' positions are known
+    channels: Channels  # if not
     levels: Levels
     spatial: Spatial
     frame: MethodFrame  # shares its arrays with the states above
@@ -48,21 +53,31 @@ class Pipeline(NamedTuple):
 
 
 @outline
+def _join(p: Pipeline) -> None:
+    if not p.controls.raw_input:
+        join_channels(p.channels, p.levels.references[0], p.analysis.spectra)
+
+
+@outline
 def _estimate(p: Pipeline) -> None:
     """Renew the filter from the latest spectra."""
     controls, levels, frame, spectra = p.controls, p.levels, p.frame, p.analysis.spectra
     method, floor, least_gain = controls.method, controls.floor, controls.least_gain
-    first = p.hops.value == 0
+    step = p.hops.value // p.hops_per_estimate
     receive(p.control_ring, controls)
 
     if p.health.slots:
         follow_slots(p.health, p.hop_in, levels.in_use.size, p.analysis.columns)
-    new_reference = examine(p.health, spectra, levels)
+    if p.located:
+        new_reference = examine(p.health, spectra, levels)
+    else:
+        new_reference = examine_channels(p.channels, p.health, spectra, levels)
+        _join(p)
     normalise(levels, spectra)
-    find_talkers(p.spatial, levels, p.hops.value // p.hops_per_estimate, controls)
+    find_sources(p.spatial, levels, step, controls)
 
     references = p.health.home_references if controls.raw_input else levels.references
-    start_afresh = first or new_reference or controls.method != method
+    start_afresh = step == 0 or new_reference or controls.method != method
     if start_afresh:
         pass_references(frame.weights, references)
     fill(frame.gain, 1.0)
@@ -71,12 +86,23 @@ def _estimate(p: Pipeline) -> None:
     frame.now.scale = levels.running.scale
     frame.now.microphones = count_distinct(p.health)
     frame.now.restart = start_afresh or p.spatial.sector.now.jumped
+    frame.now.everyone = wants_everyone(controls)
+    frame.now.knows_speech = False
+    run_hooks(controls, BEFORE_ESTIMATE)
     run_hooks(controls, ESTIMATE)
+    find_talkers(p.spatial, levels, step, frame)
 
-    fade = not first and (frame.now.restart or controls.floor != floor or controls.least_gain != least_gain)
+    fade = step > 0 and (frame.now.restart or controls.floor != floor or controls.least_gain != least_gain)
     set_filter(p.renderer, frame, spectra, references, controls, fade)
     report(
-        p.telemetry, controls.version, p.spatial, levels.mic_power, p.health.fault, p.renderer.before, p.renderer.after
+        p.telemetry,
+        controls.version,
+        frame.now,
+        p.spatial,
+        levels.mic_power,
+        p.health.fault,
+        p.renderer.before,
+        p.renderer.after,
     )
 
 
@@ -90,6 +116,8 @@ def process_hop(p: Pipeline) -> None:
     analyse(p.analysis, p.hop_in, not controls.raw_input)
     if p.hops.value % p.hops_per_estimate == 0:
         _estimate(p)
+    elif not p.located:
+        _join(p)
     render(p.renderer, p.analysis.spectra)
     run_hooks(controls, AFTER_RENDER)
     synthesise(p.synthesis, p.renderer.spectra, p.samples)

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 from rtsep.dsp.angles import STEPS
+from rtsep.dsp.method_frame import Moment
 from rtsep.dsp.spatial.chain import Spatial
 from rtsep.dsp.spatial.mixture import SLOTS
 from rtsep.dsp.spatial.tracker import TRACKS
@@ -26,6 +27,11 @@ class Summary(Record):
     version: int = 0  # of the controls
     sector_deg: float = math.nan  # bearings, as are all angles here
     beam_deg: float = math.nan
+    width_deg: float = 0.0
+    speaker: int = 0  # the identity of the track that has this frame's speech, if any has
+    speaker_deg: float = 0.0
+    speaker_number: int = 0  # 0 while it is not confirmed
+    has_echo: bool = False
     number: Real1 = fixed(TRACKS)
     bearing_deg: Real1 = fixed(TRACKS)
     activity: Real1 = fixed(TRACKS)
@@ -66,12 +72,22 @@ def _publish(record: Record, ring: Ring) -> None:
 
 @kernel
 def report(
-    telemetry: Telemetry, version: int, spatial: Spatial, mic_power: Real1, fault: Real1, before: Real1, after: Real1
+    telemetry: Telemetry,
+    version: int,
+    moment: Moment,
+    spatial: Spatial,
+    mic_power: Real1,
+    fault: Real1,
+    before: Real1,
+    after: Real1,
 ) -> None:
     summary, details, tracker, mixture = telemetry.summary, telemetry.details, spatial.tracker, spatial.mixture
     summary.version = version
     summary.sector_deg = spatial.sector.now.centre_deg
     summary.beam_deg = spatial.sector.now.beam_deg
+    summary.width_deg, summary.has_echo, speaking = moment.width_deg, moment.has_echo, tracker.now.speaking
+    summary.speaker = tracker.identity[speaking] if speaking >= 0 else 0
+    summary.speaker_deg, summary.speaker_number = tracker.bearing_deg[speaking], int(tracker.number[speaking])
     for t in range(TRACKS):
         summary.number[t] = tracker.number[t]
         summary.bearing_deg[t] = tracker.bearing_deg[t]

@@ -1,36 +1,76 @@
-"""A file for every talker in a recording: one pass to find them, then one steered at each."""
+"""A signal for every talker in a recording: one pass to find them, then one steered at each."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from rtsep.assembly.build import array_for, width_for
 from rtsep.config import SETTINGS, Config
-from rtsep.dsp.angles import turn
+from rtsep.dsp.angles import turn, wrap
 from rtsep.errors import InputError
 from rtsep.files.audio import AUDIO_SUFFIXES
+from rtsep.files.census import Person, locate
 from rtsep.files.processing import OnProgress, check_apart, take_census
 from rtsep.files.sources import PIPE, open_sink, open_source
-from rtsep.files.tracks import Person
 from rtsep.parsing.storage import replacing
-from rtsep.processor import Audio, Processor
+from rtsep.processor import Audio, Processor, as_audio, pieces
 
-LEAST_SHARE = 0.03
 AROUND_S, RESTEER_DEG = 1.0, 6.0
+BLOCKS_PER_S = 4
 
 
 def _steered(processor: Processor, blocks: Iterable[Audio], person: Person) -> Iterator[Audio]:
     """Keep the sector on a person who moves."""
-    done, times_s, path_deg = 0, np.array(person.times_s), np.unwrap(person.azimuths_deg, period=360)
+    done, times_s, path_deg = 0, person.times_s, np.unwrap(person.azimuths_deg, period=360)
     for block in blocks:
         first, last = np.searchsorted(times_s, done / processor.rate_hz + np.array([-AROUND_S, AROUND_S]))
         azimuth_deg = float(np.median(path_deg[first : last + 1])) if first < times_s.size else path_deg[-1]
         if abs(turn(azimuth_deg, processor.config.azimuth_deg or 0)) > RESTEER_DEG:
-            processor.set(azimuth_deg=azimuth_deg % 360)
+            processor.set(azimuth_deg=wrap(azimuth_deg))
         done += len(block)
         yield block
+
+
+def _settings_for(person: Person, people: Sequence[Person], config: Config) -> Config:
+    """A sector on one person, which reaches at most half-way to any other."""
+    halves_deg = [abs(turn(other.azimuth_deg, person.azimuth_deg)) / 2 for other in people if other is not person]
+    width_deg = max(min([width_for(config, array_for(config)), *halves_deg]), SETTINGS["width_deg"].low)
+    return config.replace(azimuth_deg=person.azimuth_deg, width_deg=width_deg, yaw_deg=0)
+
+
+def _by_first_word(people: Iterable[Person]) -> list[Person]:
+    return sorted(people, key=lambda person: person.turns[0].start_s)
+
+
+def separate_all(
+    audio: ArrayLike, rate_hz: int, config: Config, stages: Sequence[Any] = ()
+) -> list[tuple[Person, Audio]]:
+    """Each person who speaks in `audio` (samples, channels), with their own voice, in the order of first words."""
+    samples, voices = as_audio(audio), []
+    people = _by_first_word(locate(samples, rate_hz, config))
+    for person in people:
+        processor = Processor(_settings_for(person, people, config), rate_hz, samples.shape[1], stages=stages)
+        blocks = _steered(processor, pieces(samples, rate_hz // BLOCKS_PER_S), person)
+        voices.append((person, np.concatenate(list(processor.aligned(blocks)))))
+    return voices
+
+
+def _write_turns(people: Sequence[Person], table: Path, rttm: Path, recording: Path) -> None:
+    turns = sorted((each, number) for number, person in enumerate(people, 1) for each in person.turns)
+    with replacing(table) as partial, partial.open("w") as file:
+        rows = [
+            (number, f"{each.start_s:.2f}", f"{each.end_s:.2f}", f"{each.azimuth_deg:.1f}") for each, number in turns
+        ]
+        csv.writer(file, lineterminator="\n").writerows([("talker", "start_s", "end_s", "azimuth_deg"), *rows])
+    name = re.sub(r"\s", "_", recording.stem)  # RTTM parts its fields by spaces
+    with replacing(rttm) as partial, partial.open("w", encoding="utf-8", errors="replace") as file:
+        for (start_s, end_s, _), number in turns:
+            file.write(f"SPEAKER {name} 1 {start_s:.3f} {end_s - start_s:.3f} <NA> <NA> talker-{number} <NA> <NA>\n")
 
 
 def split_talkers(
@@ -40,34 +80,21 @@ def split_talkers(
     if any(path == PIPE or path.is_fifo() for path in [*paths, out]):
         raise InputError("--all-talkers reads the recording more than once, so it needs files, not pipes.")
     with open_source(paths) as source:
-        people = take_census(source, config, lambda done: None).people(LEAST_SHARE)
+        people = _by_first_word(take_census(source, config, lambda done: None))
     if not people:
         raise InputError(f"No talker was found in {source.name}. `rtsep check` tells whether the audio fits the array.")
-    people.sort(key=lambda person: person.times_s[0])
     pattern = out if out.suffix.lower() in AUDIO_SUFFIXES else out / "talker.wav"
     table = pattern.with_suffix(".csv") if pattern == out else out / "talkers.csv"
     files = {pattern.with_stem(f"{pattern.stem}-{number}"): person for number, person in enumerate(people, 1)}
-    check_apart([*paths, config.array], [table, *files])
+    check_apart([*paths, config.array], [table, table.with_suffix(".rttm"), *files])
     pattern.parent.mkdir(parents=True, exist_ok=True)
-    for number, (path, person) in enumerate(files.items()):
-        apart = [abs(turn(other.azimuth_deg, person.azimuth_deg)) for other in people if other is not person]
-        width_deg = max(min([config.width_deg, *np.divide(apart, 2)]), SETTINGS["width_deg"].low)
+    for number, (path, person) in enumerate(files.items(), 1):
         with open_source(paths) as source:
-            processor = Processor(
-                config.replace(azimuth_deg=person.azimuth_deg, width_deg=width_deg),
-                source.rate_hz,
-                source.channels,
-                stages=stages,
-            )
+            processor = Processor(_settings_for(person, people, config), source.rate_hz, source.channels, stages=stages)
+            blocks = _steered(processor, source.blocks(source.rate_hz // BLOCKS_PER_S), person)
             with open_sink(path, source, processor.outputs) as write:
-                for block in processor.aligned(_steered(processor, source.blocks(source.rate_hz // 4), person)):
+                for block in processor.aligned(blocks):
                     write(block)
-        on_progress((number + 1) / len(files))
-    turns = sorted((*each, number) for number, person in enumerate(people, 1) for each in person.turns())
-    with replacing(table) as partial, partial.open("w") as file:
-        rows = [
-            (number, f"{start_s:.2f}", f"{end_s:.2f}", f"{azimuth_deg:.1f}")
-            for start_s, end_s, azimuth_deg, number in turns
-        ]
-        csv.writer(file, lineterminator="\n").writerows([("talker", "start_s", "end_s", "azimuth_deg"), *rows])
+        on_progress(number / len(files))
+    _write_turns(people, table, table.with_suffix(".rttm"), paths[0])
     return files

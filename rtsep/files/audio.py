@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rtsep.errors import InputError
 from rtsep.parsing.storage import replacing
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3", ".aiff", ".aif")
+AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".aiff", ".aif")
 PLAIN_WAV_IF_SMALL, HEADER_AFTER_EACH_WRITE = 0x1210, 0x1061  # commands of libsndfile's sf_command
 
 

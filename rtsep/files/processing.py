@@ -3,23 +3,18 @@
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from rtsep.assembly.build import array_for
-from rtsep.assembly.snapshot import Records
 from rtsep.config import Config
 from rtsep.errors import InputError
+from rtsep.files.census import Census, Person
 from rtsep.files.recorder import replaying
 from rtsep.files.sources import PIPE, Source, open_sink
-from rtsep.files.tracks import Census, TrackWriter
+from rtsep.files.tracks import TrackWriter
 from rtsep.parsing.storage import replacing
 from rtsep.processor import Audio, Processor
 
 OnProgress = Callable[[float], None]
-
-
-class Reader(Protocol):
-    def write(self, count: int, records: Records) -> None: ...
 
 
 def check_apart(inputs: Iterable[object], outputs: Iterable[Path | None]) -> None:
@@ -40,18 +35,17 @@ def check_apart(inputs: Iterable[object], outputs: Iterable[Path | None]) -> Non
 
 
 def _watched(
-    processor: Processor, blocks: Iterable[Audio], readers: Sequence[Reader], on_progress: OnProgress
+    processor: Processor, blocks: Iterable[Audio], tracks: TrackWriter | None, on_progress: OnProgress
 ) -> Iterator[Audio]:
-    """Pass `blocks` on, and hand the telemetry of each to `readers` once it has been processed."""
+    """Pass `blocks` on, and hand the telemetry of each to `tracks` once it has been processed."""
     count = done = 0
     for block in blocks:
         yield block
         done += len(block)
         on_progress(done)
-        if readers:
+        if tracks:
             count, records = processor.records(count)
-            for reader in readers:
-                reader.write(count, records)
+            tracks.write(count, records)
 
 
 def process_source(
@@ -68,27 +62,20 @@ def process_source(
     """`replay` is a recording's folder, and the settings whose recorded changes are to be passed over."""
     processor = Processor(config, source.rate_hz, source.channels, stages=stages)
     processor.notices.subject = f"{source.name}: "
+    processor.notices.introduce()
     blocks = source.blocks(processor.longest_unread_block)
     if replay:
         blocks = replaying(replay[0], processor, blocks, replay[1])
     with contextlib.ExitStack() as stack:
-        readers = []
-        if tracks:
-            readers.append(
-                TrackWriter(stack.enter_context(stack.enter_context(replacing(tracks)).open("w")), processor)
-            )
+        table = stack.enter_context(stack.enter_context(replacing(tracks)).open("w")) if tracks else None
+        writer = TrackWriter(table, processor) if table else None
         write = stack.enter_context(open_sink(out, source, processor.outputs, raw))
-        for block in processor.aligned(_watched(processor, blocks, readers, on_progress)):
+        for block in processor.aligned(_watched(processor, blocks, writer, on_progress)):
             write(block)
 
 
-def take_census(source: Source, config: Config, on_progress: OnProgress) -> Census:
-    if array_for(config).mics < 2 and source.channels == 1:
-        raise InputError("One microphone cannot tell directions. Give a multichannel recording, and its --array.")
-    array = array_for(config).heard_in(source.channels)
-    processor = Processor(Config(array=array, method="dsb"), source.rate_hz)
-    census = Census(processor)
-    for block in _watched(processor, source.blocks(processor.longest_unread_block), [census], on_progress):
-        processor.process(block)
-        processor.notices.log()
-    return census
+def take_census(source: Source, config: Config, on_progress: OnProgress) -> list[Person]:
+    census = Census(config, source.rate_hz, source.channels)
+    return census.take(
+        _watched(census.processor, source.blocks(census.processor.longest_unread_block), None, on_progress)
+    )

@@ -43,6 +43,8 @@ def _self_contained(processor: Processor, folder: Path) -> Config:
         value = getattr(config, name)
         if setting.kind == "source" and isinstance(value, str) and Path(value).is_file():
             copies[name] = Path(shutil.copy(value, folder / f"{name}{Path(value).suffix}")).name
+    if array.mics > 1 and not array.located:
+        return config.replace(**copies)
     if not isinstance(array.head, Measured):
         write_array(folder / "array.yaml", array)
         return config.replace(**copies).with_array("array.yaml")
@@ -105,9 +107,11 @@ class Recorder:
 
 def settings_for_replay(folder: Path, overrides: dict[str, Any]) -> tuple[Config, set[str]]:
     """The recording's settings under `overrides`, and the names of those whose recorded changes are passed over."""
-    config = Config.load(folder / CONFIG, **overrides)
+    stored = read_yaml(folder / CONFIG)
+    before_follow = {} if "follow" in stored else {"follow": True}  # no azimuth then meant follow
+    config = Config.load(folder / CONFIG, **before_follow | overrides)
     held = {*overrides, *(overrides.get("parameters") or ())}
-    vouched_for = is_code(config.method) and config.method == read_yaml(folder / CONFIG).get("method")
+    vouched_for = is_code(config.method) and config.method == stored.get("method")
     return config, held - {"method"} if vouched_for else held
 
 

@@ -103,12 +103,21 @@ def _orders(order: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
         yield tuple(swapped)
 
 
+def _all_around(array: MicArray) -> Floats:
+    """Directions, evenly spread as the array hears them, however it stands. A flat one's two faces are alike."""
+    _, extents, axes = np.linalg.svd(np.vstack([array.positions - array.positions.mean(0), np.zeros(3)]))
+    tilts_deg = np.degrees(np.arccos(np.linspace(0, 1, 15)))
+    if extents[2] > 0.01 * extents[0]:
+        tilts_deg = np.arange(-80.0, 81, 10)
+    return unit_vectors(np.arange(0, 360, 3)[:, None], tilts_deg).reshape(-1, 3) @ axes
+
+
 def _possible_leads(array: MicArray) -> Floats:
     """From any direction; for a wide array from nearby too, and for a bare list of positions around a body."""
-    directions = unit_vectors(np.arange(0, 360, 2)[:, None], [0] if array.head else [0, 20, 35, 50]).reshape(-1, 3)
-    leads_s = delays.predicted_leads(array, directions)
     if array.head:
-        return leads_s
+        return delays.predicted_leads(array, unit_vectors(np.arange(0, 360, 2), 0))
+    directions = _all_around(array)
+    leads_s = delays.predicted_leads(array, directions)
     sources = [distance_m * directions[::4, None] for distance_m in NEAR_M if distance_m < 8 * array.aperture_m]
     near_s = [-np.linalg.norm(at - array.positions + array.positions.mean(0), axis=2) / SOUND_SPEED for at in sources]
     return np.vstack([leads_s, AROUND_A_BODY * leads_s[::4], *near_s])

@@ -70,14 +70,7 @@ def mask_pattern(processor: Processor, audio: Audio) -> tuple[metrics.Signal, me
     bearings, patterns = aligned(np.linspace(0, layout.grid.span_deg, bins)), []
     for block in pieces(audio, processor.rate_hz // 10):
         processor.process(block)
-        find_posterior(
-            posterior,
-            bearings,
-            aligned(np.full(bins, 0.75)),
-            spatial.mixture,
-            spatial.sector.now.centre_deg,
-            processor.config.width_deg,
-        )
+        find_posterior(posterior, bearings, aligned(np.full(bins, 0.75)), spatial.mixture)
         patterns.append(posterior.mask.copy())
     return layout.grid.azimuth(bearings), np.mean(patterns, axis=0)
 

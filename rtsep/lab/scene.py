@@ -77,7 +77,7 @@ def recorded_scene(name: str, target: Path, others: Sequence[Path], config: Conf
         if audio.shape[1] != heard.shape[1]:
             raise InputError(f"{path} has {audio.shape[1]} channels, but {target} has {heard.shape[1]}.")
     length = min(map(len, [heard, *rest.values()]))
-    array = array_for(config).heard_in(heard.shape[1])
+    array = array_for(config, heard.shape[1])
     return Scene(
         name, rate_hz, array, config.azimuth_deg, heard[:length], {key: audio[:length] for key, audio in rest.items()}
     )

@@ -13,8 +13,9 @@ from rtsep.runtime.jit import Real2, aligned, kernel
 from rtsep.runtime.native import load_acquire, store_release
 from rtsep.runtime.records import Counter, Record
 from rtsep.runtime.ring import Ring
+from rtsep.runtime.sinc import PHASES, sinc_filters
 
-TAPS, PHASES, KAISER_BETA, CUTOFF = 32, 256, 8.6, 0.9
+TAPS, KAISER_BETA, CUTOFF = 32, 8.6, 0.9
 SAFETY_S = 0.002  # beyond one block of each side; it doubles, up to a limit, each time the ring runs dry
 LARGEST_SAFETY_S = 0.064
 BACKLOG_S = 0.02  # a delay this much above the target is dropped, not played out
@@ -39,23 +40,25 @@ class Reader(Record):
 class Bridge(NamedTuple):
     input_hz: float
     output_hz: float
+    first_loop_hz: float
+    largest_skew: float
     filters: Real2  # (PHASES + 1, taps)
     epoch_ns: Counter  # these two are the writer's
     longest_write: Counter
     reader: Reader
 
 
-def make_bridge(input_hz: float, output_hz: float) -> Bridge:
+def make_bridge(
+    input_hz: float, output_hz: float, first_loop_hz: float = FIRST_LOOP_HZ, largest_skew: float = LARGEST_SKEW
+) -> Bridge:
     band = min(output_hz / input_hz, 1)
     taps = 2 * math.ceil(TAPS / 2 / band)
-    offsets = np.arange(taps) - (taps // 2 - 1) - np.linspace(0, 1, PHASES + 1)[:, None]
-    filters = np.sinc(CUTOFF * band * offsets) * np.i0(
-        KAISER_BETA * np.sqrt(np.maximum(1 - (2 * offsets / taps) ** 2, 0))
-    )
     return Bridge(
         input_hz=float(input_hz),
         output_hz=float(output_hz),
-        filters=aligned(filters / filters.sum(1, keepdims=True)),
+        first_loop_hz=first_loop_hz,
+        largest_skew=largest_skew,
+        filters=aligned(sinc_filters(taps, CUTOFF * band, KAISER_BETA)),
         epoch_ns=Counter(),
         longest_write=Counter(),
         reader=Reader(),
@@ -70,13 +73,14 @@ def stamp(bridge: Bridge, ring: Ring, count: int, time_ns: int) -> None:
 
 
 @kernel
-def _steer(reader: Reader, error_s: float, block_s: float) -> float:
+def _steer(bridge: Bridge, error_s: float, block_s: float) -> float:
     """The factor on the nominal ratio that brings `error_s` to zero."""
+    reader, most = bridge.reader, bridge.largest_skew
     reader.age_s += block_s
-    loop = 2 * math.pi * max(FIRST_LOOP_HZ / (1 + reader.age_s / LOCK_S), LAST_LOOP_HZ)
+    loop = 2 * math.pi * max(bridge.first_loop_hz / (1 + reader.age_s / LOCK_S), LAST_LOOP_HZ)
     reader.error_s += min(8 * loop * block_s, 1.0) * (error_s - reader.error_s)
-    reader.drift = min(max(reader.drift + loop * loop * block_s * reader.error_s, -LARGEST_SKEW), LARGEST_SKEW)
-    return 1 + min(max(reader.drift + 1.5 * loop * reader.error_s, -LARGEST_SKEW), LARGEST_SKEW)
+    reader.drift = min(max(reader.drift + loop * loop * block_s * reader.error_s, -most), most)
+    return 1 + min(max(reader.drift + 1.5 * loop * reader.error_s, -most), most)
 
 
 @kernel
@@ -102,7 +106,7 @@ def cross(bridge: Bridge, ring: Ring, out: Real2, time_ns: int) -> None:
     reader.delay_s = (produced - position) / rate_hz
     backlog = written - position - target > BACKLOG_S * rate_hz
     error_s = min(max(reader.delay_s - target / rate_hz, -BACKLOG_S), BACKLOG_S)
-    step = rate_hz / bridge.output_hz * _steer(reader, error_s, block_s)
+    step = rate_hz / bridge.output_hz * _steer(bridge, error_s, block_s)
     for n in range(count):
         room = (written - position - taps / 2 - 1) / (FADE_S * rate_hz)  # reaches zero as the ring runs dry
         gain = min(gain - fade if backlog else gain + fade, room, 1.0)

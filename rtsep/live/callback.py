@@ -1,6 +1,6 @@
 """PortAudio's callback, compiled: no Python, allocation or lock runs on the audio thread.
 
-    input -> [backlog ring -> worker thread] -> job -> playback ring -> [bridge] -> output
+    input -> [monitor] -> [backlog ring -> worker thread] -> job -> playback ring -> [bridge] -> output
 
 With one clock and no worker, a callback drains both rings itself, so they add no delay.
 """
@@ -13,6 +13,7 @@ from rtsep.dsp.limiter import Limiter, limit, make_limiter
 from rtsep.live.bridge import FADE_S, Bridge, cross, make_bridge, stamp
 from rtsep.live.clock import now_ns
 from rtsep.live.meter import Meter, make_meter, note
+from rtsep.live.monitor import CALLBACK, Monitor, join, make_monitor
 from rtsep.live.tap import Tap, make_tap, offer
 from rtsep.runtime.handles import machine_type, state_at
 from rtsep.runtime.jit import Real1, Real2, c_function, kernel, outline, zeros
@@ -56,6 +57,7 @@ class Route(NamedTuple):
     backlog: Ring
     playback: Ring
     tap: Tap
+    monitor: Monitor
     bridge: Bridge
     limiter: Limiter  # a resampled signal can peak between the samples that were limited
     input_meter: Meter
@@ -77,6 +79,7 @@ def make_route(
     bridged: bool,
     ceiling: float,
     tap: Tap | None = None,
+    monitored: bool = False,
 ) -> Route:
     frames = int(RING_S * input_hz)
     return Route(
@@ -91,6 +94,7 @@ def make_route(
         backlog=make_ring(frames if worker_margin else 1, job.inputs),
         playback=make_ring(frames, job.outputs, 0 if bridged else worker_margin),
         tap=tap or make_tap(job.inputs + job.outputs),
+        monitor=make_monitor(job.inputs, input_hz, CHUNK, monitored),
         bridge=make_bridge(input_hz, output_hz),
         limiter=make_limiter(int(output_hz), CHUNK, 1.0),
         input_meter=make_meter(input_hz),
@@ -158,12 +162,15 @@ def _on_audio(source: int, target: int, frames: int, times: Any, status: int, st
     began_ns = now_ns(meter.clock)
     for start in range(0, count, CHUNK):
         if source:
-            block = shaped(source, (count, route.job.inputs))[start : start + CHUNK]
+            block = shaped(source, (count, route.job.inputs - route.monitor.channels))[start : start + CHUNK]
             progress.heard += len(block)
             for value in shaped(block, (block.size,)):
                 if value:
                     progress.last_sound = progress.heard
                     break
+            if route.monitor.channels:
+                join(route.monitor, block, began_ns)
+                block = route.monitor.joined[: len(block)]
             if route.worker_margin:
                 progress.lost += not push(route.backlog, block)
             else:
@@ -178,7 +185,7 @@ def _on_audio(source: int, target: int, frames: int, times: Any, status: int, st
 
 
 def compiled_callback() -> Any:
-    return c_function(_on_audio, "intc(intp, intp, ulong, CPointer(float64), ulong, intp)")
+    return c_function(_on_audio, CALLBACK)
 
 
 @kernel

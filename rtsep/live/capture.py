@@ -37,5 +37,5 @@ def open_microphones(config: Config, choice: Choice, rate_hz: int | None) -> tup
     sink = portaudio.find(source.index if source.outputs else None, "output")
     if config.array is not None:
         connection = connect(array_for(config), source, sink, rate_hz, 0)
-        return connection, array_for(config).heard_in(connection.channels, or_more=True)
+        return connection, array_for(config, connection.channels, spare_channels=True)
     return connect_without_array(source, sink, rate_hz), None

@@ -16,13 +16,13 @@ from rtsep.assembly.snapshot import Snapshot
 from rtsep.config import FILE_LATENCY_MS, LIVE_LATENCY_MS, Config
 from rtsep.errors import DeviceError, RtsepError
 from rtsep.files.recorder import check_unused
-from rtsep.live import budget, portaudio, virtual_mic
+from rtsep.live import budget, monitor, portaudio, sound_server
 from rtsep.live.callback import Job
 from rtsep.live.live_recorder import LiveRecorder
 from rtsep.live.portaudio import Choice
-from rtsep.live.recognise import connect, lasting_name, recognise
+from rtsep.live.recognise import connect, expected_array, lasting_name, recognise
 from rtsep.live.stats import Stats, Tally, summarise
-from rtsep.live.stream import Connection, Stream, listen_for
+from rtsep.live.stream import Connection, Stream, listen_for, open_monitor
 from rtsep.processor import Processor
 
 WATCH_S, RETRY_S = 0.05, 0.5
@@ -38,7 +38,8 @@ class Live:
     """Separates from `input` to `output` while its `with` block lasts. Devices are a part of a name, or an index.
 
     `budget_ms` bounds the whole delay and chooses `latency_ms`. `record` names a new folder. With `virtual_mic`, the
-    output is a microphone for other programs. `worker` forces the work off the audio thread, or onto it.
+    output is a microphone for other programs. With `system_playback`, which that implies, the echo of whatever the
+    computer plays is cancelled. `worker` forces the work off the audio thread, or onto it.
     """
 
     processor: Processor
@@ -56,13 +57,14 @@ class Live:
         budget_ms: float | None = None,
         record: str | os.PathLike[str] | None = None,
         virtual_mic: bool = False,
+        system_playback: bool | None = None,
         worker: bool | None = None,
         stages: Sequence[Any] = (),
     ) -> None:
         self._config, self._choices = config or Config(), (input, output)
         self._rate_hz, self._block, self._budget_ms = rate_hz, block, budget_ms
         self._folder, self._virtual, self._worker = Path(record) if record else None, virtual_mic, worker
-        self._stages = stages
+        self._stages, self._system_playback = stages, system_playback
         self._stack, self._ended, self._guard = contextlib.ExitStack(), threading.Event(), threading.Lock()
         self._tally, self._reconnections, self._margin = Tally(), 0, 0
         self._failure: BaseException | None = None
@@ -75,13 +77,14 @@ class Live:
                 check_unused(self._folder)
             config, source = recognise(self._config, self._choices[0])
             if self._virtual:
-                stack.enter_context(virtual_mic.virtual_microphone(48_000, 1 + config.binaural))
-            sink = portaudio.find(virtual_mic.OUTPUT_DEVICE if self._virtual else self._choices[1], "output")
+                stack.enter_context(sound_server.virtual_microphone(48_000, 1 + config.binaural))
+            sink = portaudio.find(sound_server.DEVICE if self._virtual else self._choices[1], "output")
             if config.binaural and sink.outputs < 2:
                 raise DeviceError(
                     f"binaural needs two output channels, but {sink.name} has one. Choose another --output."
                 )
-            connection = connect(array_for(config), source, sink, self._rate_hz, self._block)
+            connection = connect(expected_array(config, source), source, sink, self._rate_hz, self._block)
+            config, connection = self._with_playback(config, connection)
             latency_ms = config.latency_ms or LIVE_LATENCY_MS
             if self._budget_ms:
                 connection, self._others_ms = budget.fit_buffers(connection, self._budget_ms)
@@ -90,6 +93,7 @@ class Live:
                 )
             feedback = config.feedback or ("guard" if config.audiogram is None else "cancel")
             self._build(config.replace(latency_ms=latency_ms, feedback=feedback), connection)
+            self.processor.notices.introduce()
             stack.callback(self.stop_recording)
             if self._folder:
                 self.start_recording(self._folder)
@@ -112,9 +116,30 @@ class Live:
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
 
+    def _with_playback(self, config: Config, connection: Connection) -> tuple[Config, Connection]:
+        """Take what the computer plays as further channels, if that is wanted and the array has none of its own."""
+        array = array_for(config, connection.channels, spare_channels=True)
+        by_default = self._system_playback is None and self._virtual and config.playback_channels is None
+        if array.playback_channels or not (self._system_playback or by_default):
+            return config, connection
+        try:
+            portaudio.close([open_monitor(connection.rate_hz, 0)], None)
+        except DeviceError as error:
+            if not by_default:
+                raise
+            log.warning("No echo will be cancelled, so use headphones. %s", error)
+            return config, connection
+        config = config.with_array(array) if array.located and array.width < array_for(config).width else config
+        added = range(connection.channels, connection.channels + monitor.CHANNELS)
+        return config.replace(playback_channels=added), dataclasses.replace(connection, monitored=True)
+
     def _build(self, config: Config, connection: Connection) -> None:
         self.processor = processor = Processor(
-            config, connection.rate_hz, connection.channels, stages=self._stages, spare_channels=True
+            config,
+            connection.rate_hz,
+            connection.channels + monitor.CHANNELS * connection.monitored,
+            stages=self._stages,
+            spare_channels=True,
         )
         self._job = Job(processor.engine.function, processor.engine.state, processor.channels, processor.outputs)
         self._recorder = LiveRecorder(processor)
@@ -169,7 +194,7 @@ class Live:
         while not self._ended.is_set():
             with contextlib.suppress(DeviceError):
                 if self._virtual:
-                    virtual_mic.ensure(48_000, self.processor.outputs)
+                    sound_server.ensure(48_000, self.processor.outputs)
                 portaudio.rescan()
                 source, sink = (
                     portaudio.find(lasting_name(old.input), "input"),

@@ -7,6 +7,7 @@ from rtsep.arrays.array_files import load_array, presets
 from rtsep.arrays.geometry import MicArray
 from rtsep.assembly.build import array_for
 from rtsep.config import Config
+from rtsep.dsp.telemetry import MOST_MICS
 from rtsep.errors import DeviceError, InputError
 from rtsep.live import portaudio
 from rtsep.live.portaudio import SOUND_SERVERS, Choice, Device
@@ -46,17 +47,22 @@ def recognise(config: Config, choice: Choice) -> tuple[Config, Device]:
     candidates = portaudio.devices() if choice is None else [portaudio.find(choice, "input")]
     known = {device: names for device, names in presets_by_device(candidates).items() if names}
     if not known:
-        device = portaudio.find(choice, "input")
-        if device.inputs > 1:
-            log.warning(
-                "No array is named or recognised, so only channel 0 of %s is used. Name one with --array.", device.name
-            )
-        return config, device
+        return config, portaudio.find(choice, "input")
     device = max(known, key=lambda device: device.inputs)
     if len(known[device]) > 1:
         raise AmbiguousArrayError(device, known[device])
     log.info("Recognised %s as %s.", device.name, known[device][0])
     return config.replace(array=known[device][0]), device
+
+
+def expected_array(config: Config, source: Device) -> MicArray:
+    """With no array, every channel is a microphone. A sound server offers many more than it has, so it gives two."""
+    if config.array is not None or config.channel is not None:
+        return array_for(config)
+    channels = min(source.inputs, 2 if source.name in SOUND_SERVERS else MOST_MICS)
+    return array_for(
+        config, min(max(channels, *(each + 1 for each in config.playback_channels or (0,))), source.inputs)
+    )
 
 
 def connect(array: MicArray, source: Device, sink: Device, rate_hz: int | None, block: int) -> Connection:

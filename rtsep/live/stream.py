@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rtsep.errors import DeviceError
-from rtsep.live import portaudio
+from rtsep.live import monitor, portaudio, sound_server
 from rtsep.live.callback import ROUTE, Job, compiled_callback, make_route, work
 from rtsep.live.clock import make_clock, now_ns
 from rtsep.live.portaudio import Device, RefusedError
@@ -39,6 +39,7 @@ class Connection:
     bridged: bool
     block: int = 0  # frames per callback; 0 is the device's own period
     buffer: float | str = "low"  # PortAudio's suggested latency
+    monitored: bool = False  # what the computer plays is added after the input's channels
 
     @property
     def output_channels(self) -> int:
@@ -76,6 +77,20 @@ def negotiate(
     raise DeviceError(f"{refusals[0]}. Is another program using it? `rtsep devices` shows what it offers.")
 
 
+def open_monitor(rate_hz: int, state: int) -> Any:
+    """A stream, not yet started, of what the computer is playing."""
+    try:
+        server = portaudio.find(sound_server.DEVICE, "input")
+        with sound_server.hearing_playback():
+            ends: dict[portaudio.Direction, tuple[Device, int]] = {"input": (server, monitor.CHANNELS)}
+            return portaudio.open_stream(ends, rate_hz, 0, "low", monitor.monitor_callback().address, state)
+    except DeviceError as error:
+        raise DeviceError(
+            "Cannot hear what the computer is playing. That needs PulseAudio or PipeWire with an output, and "
+            f"`sudo apt install libasound2-plugins`. {error}"
+        ) from None
+
+
 def raise_priority(thread: int, priority: int = PRIORITY) -> bool:
     """Give a thread real-time priority if it lacks it. macOS and Windows give it to audio threads themselves."""
     if sys.platform != "linux":
@@ -110,6 +125,7 @@ class Stream:
             connection.bridged,
             ceiling,
             tap,
+            connection.monitored,
         )
         self._handle = Handle(self.route, ROUTE)
         self._worker = threading.Thread(
@@ -119,8 +135,11 @@ class Stream:
             work.compile("(int64, int64)")  # type: ignore[attr-defined]
         self._streams = connection.open(compiled_callback().address, self._handle.address)
         self._meters = [self.route.input_meter, self.route.output_meter][: len(self._streams)]
+        self._monitor = Handle(self.route.monitor, monitor.MONITOR)
         self._started_ns = time.perf_counter_ns()
         try:
+            if connection.monitored:
+                self._streams.insert(0, open_monitor(connection.rate_hz, self._monitor.address))
             if worker_margin:
                 self._worker.start()
             for stream in self._streams:
@@ -188,7 +207,7 @@ class Stream:
         buffer_s = float(route.bridge.reader.delay_s) - resampler_s if route.bridged else route.worker_margin / rate_hz
         delays_s = {
             "device": max(self.claimed_s, self.period_s),
-            "buffer": max(buffer_s, 0.0),
+            "buffer": max(buffer_s, 0.0) + monitor.HOLD_S * self.connection.monitored,
             "resampler": resampler_s,
         }
         return {name: 1000 * delay_s for name, delay_s in delays_s.items()}
@@ -196,9 +215,9 @@ class Stream:
 
 def exchange(connection: Connection, signal: Audio) -> tuple[Audio, Stream]:
     """Play `signal` (samples,) and record in step with it. The stream, closed by then, can be asked how it went."""
-    probe = make_probe(signal, connection.channels)
+    probe = make_probe(signal, connection.channels + monitor.CHANNELS * connection.monitored)
     handle = Handle(probe, PROBE)
-    stream = Stream(connection, Job(compiled_probe().address, handle.address, connection.channels, 1), handle)
+    stream = Stream(connection, Job(compiled_probe().address, handle.address, probe.recorded.shape[1], 1), handle)
     try:
         while probe.done.value < signal.size:
             if stream.is_dead:

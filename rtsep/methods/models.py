@@ -17,7 +17,8 @@ from rtsep.parsing.storage import replacing
 if TYPE_CHECKING:
     from rtsep.config import Config
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+INPUTS_SINCE_FORMAT_1 = {"learned": 3, "learned-mono": 2}  # that the networks have gained, after all the others
 SHIPPED = Path(__file__).parents[1] / "models"
 LARGEST_BYTES = 64 << 20
 _DAMAGE = KeyError, IndexError, TypeError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error
@@ -60,6 +61,8 @@ def read_model(path: Path, kind: str, shapes: Shapes) -> Arrays:
         raise InputError(f"{path} is a {found} model, but a {kind} model is needed.")
     with _reading(path), np.load(path, allow_pickle=False) as file:
         arrays = {name: file[name].astype(np.float32) for name in file if name not in ("kind", "format_version")}
+        if file["format_version"] == 1 and kind in INPUTS_SINCE_FORMAT_1:  # with no weights, they change nothing
+            arrays["describe"] = np.pad(arrays["describe"], ((0, INPUTS_SINCE_FORMAT_1[kind]), (0, 0)))
         for name, shape in shapes(arrays).items():
             if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
                 raise ValueError(f"{name!r} should be finite numbers of shape {shape}")

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from rtsep.arrays import steering
 from rtsep.arrays.heads import Floats, Responses, unit_vectors
 from rtsep.arrays.layout import Layout
+from rtsep.errors import InputError
 
 if TYPE_CHECKING:
     from rtsep.config import Config
@@ -49,8 +50,15 @@ class Setup:
         return len(self.layout.references)
 
     @property
+    def located(self) -> bool:
+        """Whether there are two microphones or more, at known positions. If not, no direction can be told."""
+        return self.layout.array.located
+
+    @property
     def positions(self) -> Floats:
         """(mics, 3) in metres."""
+        if self.mics > 1 and not self.located:
+            raise InputError("This method needs the microphones' positions. Name their array with --array.")
         return self.layout.array.positions
 
     def steering(self, azimuth_deg: ArrayLike, elevation_deg: float = 0.0) -> Responses:

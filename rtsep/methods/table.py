@@ -8,17 +8,17 @@ ENTRY_POINTS = "rtsep.methods"
 class Method(NamedTuple):
     factory: str  # module:function, imported only when the method is used
     summary: str
-    least_mics: int = 1
+    needs_positions: bool = False
     model: str | None = None  # the kind of model that it reads
     raw_input: bool = False  # no offset is removed, and no microphone stands in for a faulty one
 
 
 BUILT_IN = {
     "bypass": Method("rtsep.methods.bypass:make_bypass", "The raw microphone, delayed like the rest", raw_input=True),
-    "dsb": Method("rtsep.methods.madhu.masks:make_dsb", "A delay-and-sum beam", 2),
-    "binary": Method("rtsep.methods.madhu.masks:make_binary", "Madhu's hard mask on that beam", 2),
-    "soft": Method("rtsep.methods.madhu.masks:make_soft", "Madhu's soft mask on that beam", 2),
-    "smoothed": Method("rtsep.methods.madhu.masks:make_smoothed", "Madhu's soft mask, smoothed over time", 2),
+    "dsb": Method("rtsep.methods.madhu.masks:make_dsb", "A delay-and-sum beam", True),
+    "binary": Method("rtsep.methods.madhu.masks:make_binary", "Madhu's hard mask on that beam", True),
+    "soft": Method("rtsep.methods.madhu.masks:make_soft", "Madhu's soft mask on that beam", True),
+    "smoothed": Method("rtsep.methods.madhu.masks:make_smoothed", "Madhu's soft mask, smoothed over time", True),
     "learned": Method("rtsep.methods.learned.method:make_learned", "A network and an adaptive beam", model="learned"),
     "rvm": Method("rtsep.methods.weiss_ellis.rvm:make_rvm", "Weiss and Ellis's soft mask", model="rvm"),
     "rvm-hard": Method("rtsep.methods.weiss_ellis.rvm:make_rvm_hard", "Weiss and Ellis's hard mask", model="rvm"),

@@ -1,7 +1,7 @@
 """Turn what users type, in a file, on the command line or in Python, into checked values."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from rtsep.errors import InputError, unknown
@@ -54,6 +54,12 @@ def listed(name: str, value: object) -> list[Any]:
     if not isinstance(value, list):
         raise InputError(f"{name} is {str(value)[:40]!r}, but must be a list, such as [1, 2].")
     return value
+
+
+def several(value: Any) -> list[Any]:
+    """A list, or a lone value as a list of one. "off" is the empty list, which a flag could not otherwise give."""
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+    return [item for item in items if str(item).strip().lower() != "off"]
 
 
 def mapping(kind: str, value: object, keys: Collection[str] | None = None) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from rtsep.methods.weiss_ellis.features import describe, make_context
 from rtsep.methods.weiss_ellis.reconstruct import make_speech_level, observe
 from rtsep.processor import Processor, pieces
 from rtsep.runtime.jit import aligned
-from rtsep.training.sounds import RATE_HZ, Rng, Sound, Sounds, joined
+from rtsep.training.shaping import RATE_HZ, Rng, Sound
+from rtsep.training.sounds import Sounds, joined
 
 CLIP_S, SETTLE_FRAMES = 4, 60
 SNRS_DB = (-5, 10)

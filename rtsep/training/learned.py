@@ -1,7 +1,9 @@
 """Train the mask network on a rolling pool of scenes, each recorded with the network as it then was."""
 
 import collections
+import copy
 import ctypes
+import logging
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -12,25 +14,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rtsep.arrays.geometry import MicArray
 from rtsep.dsp.windows import BINS, plan
 from rtsep.errors import InputError
-from rtsep.methods.learned.features import ARRAY_FEATURES
-from rtsep.methods.learned.mono_features import MONO_FEATURES
-from rtsep.methods.models import Arrays, save_model
+from rtsep.methods.learned.features import WIDTH
+from rtsep.methods.learned.method import INPUTS, shapes_of
+from rtsep.methods.models import Arrays, kind_of, read_model, save_model
 from rtsep.parsing.storage import replacing
 from rtsep.training.loss import losses
+from rtsep.training.muon import Muon
 from rtsep.training.network import MARGIN, MaskNetwork, export, restore
 from rtsep.training.recording import Clip, record
-from rtsep.training.scenes import array_example, mono_example
-from rtsep.training.sounds import RATE_HZ, Rng, Sounds
+from rtsep.training.scenes import EXAMPLES, World
+from rtsep.training.shaping import RATE_HZ, Rng, by_chance
 
-SIZES = {"learned": (ARRAY_FEATURES, 16, 32, 8, 64), "learned-mono": (MONO_FEATURES, 16, 48, 8, 128)}
+# Channels of a bin, width of a band, its context, and width of the full-band LSTM.
+SIZES = {"learned": (16, 32, 8, 64), "learned-everyone": (16, 32, 8, 64), "learned-mono": (16, 48, 8, 128)}
 LATENCIES_MS = {32: 0.46, 16: 0.05, 8: 0.2, 5: 0.22, 4: 0.04, 2: 0.03}
-BATCH_CLIPS, POOL_CLIPS, CLIPS_PER_SCENE = 6, 2000, 8
-STEPS_PER_SCENE = {"learned": 8, "learned-mono": 5}
+BATCH_CLIPS, POOL_CLIPS, CLIPS_PER_SCENE = 6, 1000, 8
+STEPS_PER_SCENE = {"learned": 6, "learned-everyone": 6, "learned-mono": 4}
+AVERAGED_STEPS = 400  # the model is a running mean of the weights, so it is usable at any point of a long run
 VALIDATION_SCENES = 24
-REPORT_STEPS = 500
+REPORT_STEPS = 250
 LEARNING_RATE, WARM_STEPS, DECAY_SHARE = 4e-3, 100, 0.6
 NARROWBAND_SHARE = 0.03  # of batches, which are cut to 4 kHz as an 8 kHz stream would be
 
@@ -38,18 +42,24 @@ NARROWBAND_SHARE = 0.03  # of batches, which are cut to 4 kHz as an 8 kHz stream
 @dataclass(frozen=True)
 class Job:
     kind: str
-    training: Sounds
-    validation: Sounds
+    training: World
+    validation: World
     out: Path
     steps: int
     seed: int = 0
-    heads: Sequence[MicArray] = ()
-    array: MicArray | None = None
     start_from: Arrays | None = None
 
     @property
     def checkpoint(self) -> Path:
         return self.out.with_suffix(".checkpoint")
+
+
+def starting_weights(path: Path, kind: str) -> Arrays:
+    """The network for everyone may start from the one for a told talker, with which it shares its first inputs."""
+    if (kind_of(path), kind) != ("learned", "learned-everyone"):
+        return read_model(path, kind, shapes_of(kind))
+    arrays = read_model(path, "learned", shapes_of("learned"))
+    return {**arrays, "describe": np.pad(arrays["describe"][:WIDTH], ((0, INPUTS[kind] - WIDTH), (0, 0)))}
 
 
 def _keep_freed_memory() -> None:
@@ -64,12 +74,13 @@ class Trainer:
     def __init__(self, job: Job) -> None:
         torch.manual_seed(job.seed)
         self.job, self.step = job, 0
-        self.network = restore(job.start_from) if job.start_from else MaskNetwork(*SIZES[job.kind])
+        self.network = restore(job.start_from) if job.start_from else MaskNetwork(INPUTS[job.kind], *SIZES[job.kind])
+        self.averaged = copy.deepcopy(self.network).requires_grad_(False)
         self.dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
         hidden = [value for value in self.network.parameters() if value.ndim == 2 and min(value.shape) > 3]
         others = [value for value in self.network.parameters() if all(value is not other for other in hidden)]
         self.optimisers = [
-            torch.optim.Muon(hidden, weight_decay=0.02, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+            Muon(hidden),
             torch.optim.AdamW(others, weight_decay=0.0),
         ]
         self.pool: collections.deque[tuple[int, Clip]] = collections.deque(maxlen=POOL_CLIPS)
@@ -79,34 +90,35 @@ class Trainer:
         if saved["kind"] != self.job.kind:
             raise InputError(f"{self.job.checkpoint} belongs to a {saved['kind']} model. Choose another --out.")
         self.step = saved["step"]
-        for part, state in zip([self.network, *self.optimisers], saved["states"], strict=True):
+        for part, state in zip([self.network, self.averaged, *self.optimisers], saved["states"], strict=True):
             part.load_state_dict(state)
 
     def save(self) -> None:
-        states = [part.state_dict() for part in [self.network, *self.optimisers]]
+        states = [part.state_dict() for part in [self.network, self.averaged, *self.optimisers]]
         with replacing(self.job.checkpoint) as partial:
             torch.save({"kind": self.job.kind, "step": self.step, "states": states}, partial)
-        save_model(self.job.out, self.job.kind, export(self.network))
+        save_model(self.job.out, self.job.kind, export(self.averaged))
 
-    def _scene(self, rng: Rng, sounds: Sounds, latency_ms: int) -> list[Clip]:
-        job = self.job
-        example = (
-            array_example(rng, sounds, job.heads, job.array) if job.kind == "learned" else mono_example(rng, sounds)
+    def _scene(self, rng: Rng, world: World, latency_ms: int) -> list[Clip]:
+        return record(EXAMPLES[self.job.kind](rng, world), latency_ms, self.job.kind, export(self.averaged), rng)
+
+    def _losses(
+        self, network: MaskNetwork, clips: Sequence[Clip], latency_ms: int, narrow: bool = False
+    ) -> dict[str, Tensor]:
+        features = torch.stack([clip.features for clip in clips], 1).to(self.dtype)
+        state = tuple(
+            torch.cat(parts)[None].to(self.dtype) for parts in zip(*(clip.state for clip in clips), strict=True)
         )
-        return record(example, latency_ms, job.kind, export(self.network), rng, self.dtype)
-
-    def _losses(self, clips: Sequence[Clip], latency_ms: int, narrow: bool = False) -> dict[str, Tensor]:
-        features = torch.stack([clip.features for clip in clips], 1)
-        state = tuple(torch.cat(parts)[None] for parts in zip(*(clip.state for clip in clips), strict=True))
         inputs, ideal_mask, wanted = (
             torch.stack([getattr(clip, name) for clip in clips]) for name in ("inputs", "ideal_mask", "wanted")
         )
+        inputs = inputs.to(self.dtype)
         if narrow:
             features[:, :, MARGIN + BINS // 2 :] = inputs[..., BINS // 2 :] = ideal_mask[..., BINS // 2 :] = 0
             spectrum = torch.fft.rfft(wanted)
             wanted = torch.fft.irfft(spectrum[:, : spectrum.shape[1] // 2], wanted.shape[1])
-        cast = {name: value.to(self.dtype) for name, value in self.network.named_parameters()}
-        logits = torch.func.functional_call(self.network, cast, (features, state))[0]
+        cast = {name: value.to(self.dtype) for name, value in network.named_parameters()}
+        logits = torch.func.functional_call(network, cast, (features, state))[0]
         return losses(logits.permute(1, 0, 3, 2).contiguous(), inputs, ideal_mask, wanted, plan(RATE_HZ, latency_ms))
 
     def advance(self, rng: Rng) -> float:
@@ -114,23 +126,25 @@ class Trainer:
             len(self.pool) + (self.step % STEPS_PER_SCENE[self.job.kind] == 0), min(POOL_CLIPS, 64 + self.step) // 4
         )
         for _ in range(math.ceil((wanted - len(self.pool)) / CLIPS_PER_SCENE)):  # one now and then; more after a resume
-            latency_ms = int(rng.choice(list(LATENCIES_MS), p=list(LATENCIES_MS.values())))
+            latency_ms = by_chance(rng, LATENCIES_MS)
             self.pool.extend((latency_ms, clip) for clip in self._scene(rng, self.job.training, latency_ms))
         latency_ms = self.pool[rng.integers(len(self.pool))][0]
         alike = [clip for latency, clip in self.pool if latency == latency_ms]
         clips = [alike[index] for index in rng.choice(len(alike), BATCH_CLIPS, replace=len(alike) < BATCH_CLIPS)]
-        loss = self._losses(clips, latency_ms, rng.random() < NARROWBAND_SHARE)["total"]
+        loss = self._losses(self.network, clips, latency_ms, rng.random() < NARROWBAND_SHARE)["total"]
         self.network.zero_grad()
         loss.backward()
         self.step += 1
         left = (1 - self.step / self.job.steps) / DECAY_SHARE
         rate = (
-            LEARNING_RATE * (0.25 if self.job.start_from else 1) * min(self.step / WARM_STEPS, 1, max(left**2, 0.003))
+            LEARNING_RATE * (0.45 if self.job.start_from else 1) * min(self.step / WARM_STEPS, 1, max(left**2, 0.003))
         )
         if torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
             for optimiser in self.optimisers:
                 optimiser.param_groups[0]["lr"] = rate
                 optimiser.step()
+        for mean, value in zip(self.averaged.parameters(), self.network.parameters(), strict=True):
+            mean.lerp_(value.detach(), max(1 / AVERAGED_STEPS, 5 / (self.step + 4)))
         return float(loss.detach())
 
     def validate(self) -> dict[str, float]:
@@ -140,7 +154,7 @@ class Trainer:
             latency_ms = (32, 5)[index % 2]
             clips = self._scene(np.random.default_rng([1, index]), self.job.validation, latency_ms)
             with torch.no_grad():
-                rows.append(self._losses(clips, latency_ms))
+                rows.append(self._losses(self.averaged, clips, latency_ms))
         return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
 
 
@@ -148,6 +162,7 @@ def train(job: Job, on_step: Callable[[int], None], on_report: Callable[[int, di
     """Write the model to `job.out` as training goes. A run that was stopped carries on from its checkpoint."""
     _keep_freed_memory()
     torch.set_flush_denormal(True)
+    logging.getLogger("rtsep.assembly").setLevel(logging.ERROR)  # scenes have faults on purpose
     trainer = Trainer(job)
     if job.checkpoint.exists():
         trainer.resume()
@@ -157,7 +172,7 @@ def train(job: Job, on_step: Callable[[int], None], on_report: Callable[[int, di
         on_step(trainer.step)
         if trainer.step % REPORT_STEPS == 0 or trainer.step == job.steps:
             trainer.save()
-        if trainer.step % (4 * REPORT_STEPS) == 0 or trainer.step == job.steps:
+        if trainer.step % (6 * REPORT_STEPS) == 0 or trainer.step == job.steps:
             on_report(trainer.step, {"training": float(np.mean(recent)), **trainer.validate()})
             recent.clear()
     job.checkpoint.unlink(missing_ok=True)

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from rtsep.dsp.windows import BINS, Timing, windows
 from rtsep.methods.learned.network import DRY, GAIN, LARGEST_GAIN, MASK
-from rtsep.training.sounds import RATE_HZ
+from rtsep.training.shaping import RATE_HZ
 
 WINDOW, HOP, SEGMENT = 400, 200, 30  # ESTOI's 25 ms frames and 384 ms segments
-WEIGHTS = {"spectral": 4.0, "estoi": 1.2, "error_db": 0.035, "mask": 0.4}
+WEIGHTS = {"spectral": 4.0, "deleted": 1.5, "estoi": 1.2, "error_db": 0.035, "mask": 0.4}
 DEEPEST_DB = -30.0  # of error against the mixture, below which there is no more to gain
 
 
@@ -74,6 +74,7 @@ def losses(logits: Tensor, inputs: Tensor, ideal_mask: Tensor, wanted: Tensor, t
     complex_error = root * root + wanted_root * wanted_root - 2 * agreement
     terms = {
         "spectral": 0.7 * (root - wanted_root).square().mean() + 0.3 * complex_error.mean(),
+        "deleted": (wanted_root - root).relu().square().mean(),  # so that, when unsure, it lets the sound through
         "estoi": 1 - _estoi(power, wanted_power),
         "error_db": 10 * ((sound - wanted).square().mean(1) + 10 ** (DEEPEST_DB / 10)).log10().mean(),
         "mask": nn.functional.binary_cross_entropy_with_logits(outputs[MASK].float(), ideal_mask.float()),

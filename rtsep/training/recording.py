@@ -7,21 +7,20 @@ import numpy as np
 import scipy.fft
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from torch import Tensor
 
-from rtsep.arrays.layout import Layout
 from rtsep.config import Config
 from rtsep.dsp.method_frame import beamform
 from rtsep.dsp.windows import BINS, Timing, windows
-from rtsep.lab.acoustics import rms
 from rtsep.lab.rooms import Signals
 from rtsep.methods.learned.method import make_learned
-from rtsep.methods.learned.network import BANDS
+from rtsep.methods.learned.network import BANDS, Network
 from rtsep.methods.models import Arrays
 from rtsep.processor import Processor
 from rtsep.training.network import MARGIN, State
 from rtsep.training.scenes import Example
-from rtsep.training.sounds import RATE_HZ, Rng
+from rtsep.training.shaping import RATE_HZ, Rng
 
 CLIP_FRAMES = 152
 
@@ -34,7 +33,7 @@ class Clip(NamedTuple):
     wanted: Tensor  # (samples,) aligned with the overlap-add of `inputs`
 
 
-def _spectra(signals: Signals, timing: Timing) -> np.ndarray:
+def spectra_of(signals: Signals, timing: Timing) -> np.ndarray:
     """The spectra (channels, estimates, BINS) that the pipeline would estimate from."""
     padded = np.pad(signals, ((0, 0), (timing.size - timing.hop, 0)))
     frames = sliding_window_view(padded, timing.size, axis=1)[:, :: timing.hop * timing.hops_per_estimate]
@@ -42,60 +41,65 @@ def _spectra(signals: Signals, timing: Timing) -> np.ndarray:
     return scipy.fft.fft(frames * shifted.astype(np.complex64), overwrite_x=True)[..., :BINS]
 
 
-def _ideal_mask(example: Example, layout: Layout, scale: float) -> Tensor:
-    parts = example.early, example.mixture[layout.references] - example.early
-    wanted, rest = ((np.abs(_spectra(part * np.float32(scale), layout.timing)) ** 2).sum(0) for part in parts)
-    return torch.from_numpy(wanted / (wanted + rest + 1e-12))
-
-
-def record(example: Example, latency_ms: float, kind: str, weights: Arrays, rng: Rng, dtype: torch.dtype) -> list[Clip]:
-    width_deg = 15 if rng.random() < 0.8 else rng.uniform(11, 22)
-    config = Config(
-        array=example.array,
-        azimuth_deg=example.azimuth_deg,
-        width_deg=width_deg,
-        latency_ms=latency_ms,
-        binaural=example.binaural,
-        method=functools.partial(make_learned, weights={kind: weights}),
+def _state_of(network: Network) -> State:
+    width, wide = len(network.by_band) - 1, network.wide_cell.size
+    return (
+        torch.tensor(network.wide[None, wide:-1]),
+        torch.tensor(network.wide_cell[None]),
+        torch.tensor(network.band[-width - 1 : -1].T),
+        torch.tensor(network.band_cell.reshape(-1, BANDS).T),
     )
-    processor = Processor(config, RATE_HZ)
-    layout, engine, learned = processor.layout, processor.engine, processor.plug_ins.in_use(config)[0].state
-    pipeline, timing, estimator = engine.pipeline, layout.timing, learned.array if kind == "learned" else learned.mono
-    network, hop, hops = estimator.network, timing.hop, timing.hops_per_estimate
-    output = int(rng.integers(len(layout.references)))
-    scale = 1 / rms(example.mixture[layout.references])
-    audio = np.zeros((example.mixture.shape[1], layout.array.width), np.float32)
-    audio[:, layout.array.channels] = example.mixture.T * np.float32(scale)
-    wanted = torch.from_numpy(np.pad(example.early[output] * np.float32(scale), (timing.overlap - hop, 0)))
-    ideal_mask, out = _ideal_mask(example, layout, scale), np.zeros((hop, len(layout.references)), np.float32)
-    beam_weights, spectra = pipeline.frame.weights[output : output + 1], pipeline.analysis.spectra
-    reference = spectra[layout.references[output]]
+
+
+def _ideal_mask(wanted: NDArray[np.complex64], heard: NDArray[np.float32]) -> Tensor:
+    """From the references' wanted spectra (outputs, frames, BINS), and the heard ones (frames, outputs, 2, BINS)."""
+    rest = (heard[:, :, 0] + 1j * heard[:, :, 1]).swapaxes(0, 1) - wanted
+    wanted_power, rest_power = ((np.abs(part) ** 2).sum(0) for part in (wanted, rest))
+    return torch.from_numpy(wanted_power / (wanted_power + rest_power + 1e-12)).half()
+
+
+def record(example: Example, latency_ms: float, kind: str, weights: Arrays, rng: Rng) -> list[Clip]:
+    """Clips are kept in half precision."""
+    method = functools.partial(make_learned, weights={kind: weights})
+    config = Config(**example.settings, latency_ms=latency_ms, method=method)
+    processor = Processor(config, RATE_HZ, len(example.heard))
+    engine, timing, learned = processor.engine, processor.layout.timing, processor.plug_ins.in_use(config)[0].state
+    estimator = {"learned": learned.one_talker, "learned-everyone": learned.everyone, "learned-mono": learned.mono}[
+        kind
+    ]
+    hop, hops, output = timing.hop, timing.hops_per_estimate, int(rng.integers(processor.outputs))
+    audio, early = (
+        np.ascontiguousarray(example.heard.T / np.float32(example.level)),
+        example.early / np.float32(example.level),
+    )
+    wanted, wanted_spectra = (
+        torch.from_numpy(np.pad(early[output], (timing.overlap - hop, 0))),
+        spectra_of(early, timing),
+    )
+    beam, spectra = engine.pipeline.frame.weights[output : output + 1], engine.pipeline.analysis.spectra
+    references, out = engine.pipeline.frame.references, np.zeros((hop, processor.outputs), np.float32)
     features = np.zeros((CLIP_FRAMES, *estimator.features.shape), np.float32)
     inputs = np.zeros((CLIP_FRAMES, hops, 2, 2, BINS), np.float32)
-    width, wide, length = len(network.by_band) - 1, network.wide_cell.size, CLIP_FRAMES * hops * hop
-    clips = []
+    heard = np.zeros((CLIP_FRAMES, processor.outputs, 2, BINS), np.float32)
+    length, clips = CLIP_FRAMES * hops * hop, []
     for index in range(len(audio) // length):
-        held = (
-            network.wide[None, wide:-1],
-            network.wide_cell[None],
-            network.band[-width - 1 : -1].T,
-            network.band_cell.reshape(-1, BANDS).T,
-        )
-        state = tuple(torch.tensor(part, dtype=dtype) for part in held)
+        state = _state_of(estimator.network)
         blocks = audio[index * length : (index + 1) * length].reshape(CLIP_FRAMES, hops, hop, -1)
         for frame in range(CLIP_FRAMES):
             for n in range(hops):
                 engine.run(blocks[frame, n], out)
-                beamform(beam_weights, spectra, inputs[frame, n, :1])
-                inputs[frame, n, 1] = reference
-            features[frame] = estimator.features
-        padded = torch.zeros(CLIP_FRAMES, BINS + 2 * MARGIN, features.shape[1], dtype=dtype)
-        padded[:, MARGIN:-MARGIN] = torch.from_numpy(features.transpose(0, 2, 1).copy())
-        heard = inputs if kind == "learned" else inputs[:, :, 1:]
-        clips.append(
-            Clip(
-                padded, state, ideal_mask[index * CLIP_FRAMES : (index + 1) * CLIP_FRAMES].half(),
-                torch.tensor(heard, dtype=dtype), wanted[index * length : (index + 1) * length],
-            )
-        )  # fmt: skip
+                beamform(beam, spectra, inputs[frame, n, :1])
+                inputs[frame, n, 1] = spectra[references[output]]
+                if n == 0:
+                    features[frame], heard[frame] = estimator.features, spectra[references]
+        padded = torch.zeros(CLIP_FRAMES, BINS + 2 * MARGIN, features.shape[1], dtype=torch.half)
+        padded[:, MARGIN:-MARGIN] = torch.from_numpy(features).transpose(1, 2)
+        clip = Clip(
+            features=padded,
+            state=state,
+            ideal_mask=_ideal_mask(wanted_spectra[:, index * CLIP_FRAMES : (index + 1) * CLIP_FRAMES], heard),
+            inputs=torch.from_numpy(inputs[:, :, 1:] if kind == "learned-mono" else inputs).clamp(-6e4, 6e4).half(),
+            wanted=wanted[index * length : (index + 1) * length],
+        )
+        clips.append(clip)
     return clips

@@ -1,182 +1,231 @@
-"""Random scenes that cover what users do: any array, room, talkers, noise and faults."""
+"""Random scenes that cover what users do: any array, room, talkers, noise, loudspeaker and faults."""
 
-import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import soxr
 
 from rtsep.arrays import steering
-from rtsep.arrays.geometry import ONE_MICROPHONE, MicArray, spacings
-from rtsep.arrays.heads import SOUND_SPEED, Measured, Sphere, unit_vectors
+from rtsep.arrays.geometry import ONE_MICROPHONE, MicArray
 from rtsep.dsp.angles import turn
 from rtsep.lab.acoustics import Stay, below, play, rms
-from rtsep.lab.rooms import DiffuseField, FastRoom, Place, Shoebox, Signals
-from rtsep.training.sounds import RATE_HZ, Rng, Sounds, colour, one_of
+from rtsep.lab.rooms import DiffuseField, FastRoom, Place, Room, Signals
+from rtsep.training.setups import AnyOfTheRooms, mismatch, random_array, random_box, random_place, spoil
+from rtsep.training.shaping import RATE_HZ, Rng, Sound, by_chance, colour, high_pass
+from rtsep.training.sounds import Sounds
 
 SECONDS = 10
 SAMPLES = SECONDS * RATE_HZ
 EARLY_S, EARLY_IF_QUIET_S, QUIET_SNR_DB = (0.022, 0.044), (0.045, 0.06), 25.0  # with nothing to remove, do less
-LEAST_APART_DEG = 24.0
+CLEAR_OF_SECTOR_DEG = 9.0  # between a sector's edge and the nearest unwanted talker
+SOFT_EDGE_DEG = 20.0  # on a head, a talker fades out over this much beyond the sector
+ECHO_SHARE = 0.2
+
+
+class World(NamedTuple):
+    """What scenes are made from."""
+
+    sounds: Sounds
+    heads: Sequence[MicArray] = ()
+    rooms: Sequence[Path] = ()  # measured impulse responses
+    array: MicArray | None = None  # if every scene is to be heard through one
 
 
 class Example(NamedTuple):
-    array: MicArray  # as the user would describe it
-    azimuth_deg: float  # as the user would give it
-    binaural: bool
-    mixture: Signals
+    settings: dict[str, Any]  # as the user would give them
+    heard: Signals  # the microphones, then any playback
     early: Signals  # the wanted output at each reference microphone
+    level: float  # of the references, before any echo
 
 
-def _free_array(rng: Rng) -> MicArray:
-    mics = int(rng.choice([2, 3, 4, 5, 6, 7, 8, 12, 16], p=[0.2, 0.06, 0.28, 0.1, 0.1, 0.04, 0.18, 0.02, 0.02]))
-    shape = "line" if mics == 2 else rng.choice(["line", "circle", "scatter"], p=[0.4, 0.48, 0.12])
-    if shape == "line":
-        pitch_m = 2 ** rng.uniform(-5.3, -2.1 if mics == 2 else -3.4)
-        gaps = pitch_m * (rng.uniform(0.5, 1.7, mics) if rng.random() < 0.4 else np.ones(mics))
-        positions = np.outer(np.cumsum(gaps), [1, 0, 0])
-    elif shape == "circle":
-        ring = mics - (mics > 4 and rng.random() < 0.25)
-        positions = np.zeros((mics, 3))
-        positions[:ring] = 2 ** rng.uniform(-5.4, -3.1) * unit_vectors(np.arange(ring) * 360 / ring, 0)
-    else:
-        positions = rng.uniform(-1, 1, (mics, 3)) * 2 ** rng.uniform(-4.6, -3) * [1, 1, rng.choice([0, 0.7])]
-    if (spacings(positions) + np.eye(mics)).min() < 0.008:
-        return _free_array(rng)
-    return MicArray(str(shape), rng.permutation(positions) if rng.random() < 0.3 else positions)
+class Scenery:
+    """An array in a room, to which sounds are added."""
 
+    def __init__(self, rng: Rng, world: World, array: MicArray, real: MicArray, longest_t60_s: float) -> None:
+        self.rng, self.sounds, self.array, self.grid = rng, world.sounds, array, steering.grid_for(array)
+        self.binaural = array.mics > 1 and rng.random() < (0.75 if array.head else 0.03)
+        self.references = array.ears if self.binaural else [0]
+        self.box, self.field = random_box(rng, longest_t60_s), DiffuseField(real, RATE_HZ)
+        self.room: Room = FastRoom(self.box, real, self.field, RATE_HZ, rng, damping=rng.uniform(1, 1.8))
+        self.highest_deg = 50 if len(self.grid.elevations_deg) > 1 and rng.random() < 0.4 else 12
+        self.mixture = np.zeros((array.mics, SAMPLES), np.float32)
+        self.early = np.zeros((len(self.references), SAMPLES), np.float32)
 
-def _on_sphere(rng: Rng, rows_m: Sequence[float]) -> MicArray:
-    radius_m, back_m = rng.uniform(0.075, 0.1), rng.uniform(-0.012, 0.003)
-    positions = [[x + back_m, side * radius_m, 0] for x in rows_m for side in (1, -1)]
-    return MicArray("head", np.array(positions), head=Sphere(radius_m))
+    def place(self, azimuth_deg: float | None = None, least_m: float = 0.5) -> Place:
+        azimuth_deg = self.rng.uniform(0, 360) if azimuth_deg is None else azimuth_deg
+        return random_place(self.rng, self.box, azimuth_deg, self.highest_deg, max(least_m, self.array.aperture_m))
 
+    def apart_deg(self, first_deg: float, second_deg: float) -> float:
+        return abs(turn(self.grid.bearing(first_deg), self.grid.bearing(second_deg)))
 
-def _worn_array(rng: Rng, heads: Sequence[MicArray]) -> tuple[MicArray, MicArray]:
-    """A head as it is described, and as it really is."""
-    gap_m = rng.uniform(0.007, 0.015)
-    rows_m = [[0.0], [gap_m / 2, -gap_m / 2], [gap_m / 2, 0, -gap_m / 2]][rng.choice(3, p=[0.45, 0.45, 0.1])]
-    told = MicArray("head", np.array([[x, side * 0.085, 0] for x in rows_m for side in (1, -1)]), head=Sphere(0.085))
-    if not heads or rng.random() < 0.35:
-        return told, _on_sphere(rng, rows_m)
-    measured = one_of(rng, heads)
-    head = cast(Measured, measured.head)
-    head = dataclasses.replace(head, rate_hz=head.rate_hz * rng.uniform(0.88, 1.12))  # a larger or smaller head
-    if len(rows_m) == 1:
-        real = dataclasses.replace(measured, head=head)
-        return (real if rng.random() < 0.6 else told), real
-    lags = -np.outer(head.directions[:, 0], np.repeat(rows_m, 2)) / SOUND_SPEED * head.rate_hz * rng.uniform(0.9, 1.3)
-    copies = dataclasses.replace(
-        head, impulses=np.tile(head.impulses, (1, len(rows_m), 1)), delays=np.tile(head.delays, len(rows_m)) + lags
-    )
-    return told, dataclasses.replace(told, head=copies)
+    def add_talker(
+        self, stays: Sequence[Stay], early_s: tuple[float, float], level_db: float = 0, wanted: float = 1
+    ) -> None:
+        """At `level_db` they have unit power while they speak. That share of their early sound is `wanted`."""
+        heard = play(self.room, self.sounds.speech(self.rng, SAMPLES), stays, RATE_HZ, self.references, early_s)
+        speaking = sum(stay.end_s - stay.start_s for stay in stays) / SECONDS
+        scale = np.float32(10 ** (level_db / 20) * np.sqrt(speaking) / rms(heard.full[self.references]))
+        self.mixture += scale * heard.full
+        self.early += scale * np.float32(wanted) * heard.early
 
+    def add(self, signals: Signals, snr_db: float) -> None:
+        self.mixture += below(signals, self.references, 1.0, snr_db)
 
-def _box(rng: Rng, longest_t60_s: float) -> Shoebox:
-    size_m = rng.uniform([3.5, 3.5, 2.5], [10, 8, 4])
-    t60_s = 0.0 if rng.random() < 0.04 else rng.uniform(0.15, longest_t60_s)
-    return Shoebox(size_m, t60_s, np.r_[size_m[:2] * rng.uniform(0.3, 0.7, 2), rng.uniform(0.75, 1.6)])
+    def add_source(self, sound: Sound, place: Place, snr_db: float) -> None:
+        self.add(play(self.room, sound, _stays(self.rng, place, 0), RATE_HZ).full, snr_db)
 
+    def add_background(self, snr_db: float) -> None:
+        """Babble or noise from all around, and the microphones' own hiss."""
+        rng, mics, kind = self.rng, self.array.mics, self.rng.random()
+        if kind < 0.3:
+            noise = self.sounds.babble(rng, SAMPLES, int(rng.integers(3, 9)) + (mics < 3))
+        elif kind < 0.45:
+            noise = colour(rng, rng.standard_normal(SAMPLES, np.float32), 1, rng.uniform(-3, 1))
+        else:
+            noise = self.sounds.noise(rng, SAMPLES)
+        starts = (rng.permutation(mics) + rng.uniform(0, 0.5, mics)) * SAMPLES / mics
+        self.add(self.field.spread(np.stack([np.roll(noise, int(start)) for start in starts])), snr_db)
+        self.add(rng.standard_normal(self.mixture.shape, np.float32), rng.uniform(28, 60))
 
-def _place(rng: Rng, box: Shoebox, azimuth_deg: float, highest_deg: float, least_m: float = 0.5) -> Place:
-    place = Place(azimuth_deg, least_m * 2 ** rng.uniform(0, 2.5), rng.uniform(-5, highest_deg))
-    reach = [place._replace(azimuth_deg=azimuth_deg + aside_deg) for aside_deg in (-15, 0, 15)]
-    shrink = 1.0
-    while not all(box.holds(box.centre_m + 1.05 * shrink * at.offset_m) for at in reach):
-        shrink *= 0.9
-    return place._replace(distance_m=place.distance_m * shrink)
+    def _add_echo(self) -> Sound:
+        """A loudspeaker that is late, drifts and distorts, and may be moved. Returns what it was given to play."""
+        rng = self.rng
+        played = self.sounds.speech(rng, SAMPLES) if rng.random() < 0.85 else self.sounds.recorded(rng, SAMPLES)
+        if rng.random() < 0.4:
+            played = played * np.repeat(rng.random(5) < 0.6, SAMPLES // 5)
+        knee = np.float32((np.abs(played).max() + 1e-9) * 2 ** rng.uniform(-2, 2))
+        sound = knee * np.tanh(played / knee)
+        sound += np.float32(rng.uniform(0, 0.3) * (rng.random() < 0.3)) * np.abs(sound)
+        sound = colour(rng, high_pass(sound, rng.uniform(80, 400)), 4)
+        if rng.random() < 0.3:
+            sound = soxr.resample(sound, RATE_HZ, RATE_HZ * (1 + rng.uniform(-1.2e-4, 1.2e-4)))
+        late_s = rng.uniform(0, 0.25 if rng.random() < 0.5 else 0.03)
+        sound = np.pad(sound, (int(late_s * RATE_HZ), RATE_HZ))[:SAMPLES]
+        least_m, moved_s = 2 ** rng.uniform(-3.5, -1), rng.uniform(3, 8) if rng.random() < 0.2 else SECONDS
+        spans = [(0, moved_s), (moved_s - 0.02, SECONDS)][: 1 + (moved_s < SECONDS)]
+        stays = [Stay(start_s, end_s, self.place(least_m=least_m)) for start_s, end_s in spans]
+        if rng.random() < 0.92:  # else it plays into headphones
+            self.add(play(self.room, sound, stays, RATE_HZ).full, rng.uniform(-22, 5))
+        return played.astype(np.float32)
+
+    def finish(self, **settings: Any) -> Example:
+        rng, level, playback = self.rng, rms(self.mixture[self.references]), []
+        if rng.random() < ECHO_SHARE:
+            playback, settings["playback_channels"] = [self._add_echo()], [self.array.width]
+        mismatch(rng, self.mixture, self.early, self.references)
+        spoil(rng, self.mixture, self.references)
+        heard = np.zeros((self.array.width, SAMPLES), np.float32)
+        heard[list(self.array.channels)] = self.mixture
+        return Example({"binaural": self.binaural} | settings, np.vstack([heard, *playback]), self.early, level)
 
 
 def _stays(rng: Rng, place: Place, shift_deg: float) -> list[Stay]:
     """Talking throughout, starting late, stopping early, or pausing and perhaps shifting in their seat."""
     first_s, second_s = np.sort(rng.uniform(0.5, SECONDS - 0.5, 2))
     shifted = place._replace(azimuth_deg=place.azimuth_deg + rng.uniform(-shift_deg, shift_deg))
-    choices = [
-        [Stay(0, SECONDS, place)], [Stay(second_s, SECONDS, place)], [Stay(first_s, SECONDS, place)],
-        [Stay(0, second_s, place)], [Stay(0, first_s, place), Stay(second_s, SECONDS, shifted)],
-    ]  # fmt: skip
-    return choices[rng.choice(5, p=[0.6, 0.08, 0.1, 0.07, 0.15])]
+    chances = {
+        (Stay(0, SECONDS, place),): 0.6,
+        (Stay(second_s, SECONDS, place),): 0.08,
+        (Stay(first_s, SECONDS, place),): 0.1,
+        (Stay(0, second_s, place),): 0.07,
+        (Stay(0, first_s, place), Stay(second_s, SECONDS, shifted)): 0.15,
+    }
+    return list(by_chance(rng, chances))
 
 
-def _spoil(rng: Rng, mixture: Signals, early: Signals, ears: list[int]) -> None:
-    """Microphones that differ in gain and treble, and now and then a narrow band or an overload."""
-    mics, spread = len(mixture), rng.uniform(0.2, 1)
-    gains = (10 ** (rng.normal(0, 1.5 * spread, (mics, 1)) / 20)).astype(np.float32)
-    slopes = rng.normal(0, 0.06 * spread, (mics, 1)).astype(np.float32)
-    for signals, rows in ((mixture, slice(None)), (early, ears)):
-        signals[:, 1:] += slopes[rows] * np.diff(signals)
-        signals *= gains[rows]
-    if rng.random() < 0.02:
-        np.clip(mixture, -4 * rms(mixture), 4 * rms(mixture), out=mixture)
-
-
-def _background(rng: Rng, sounds: Sounds, field: DiffuseField, mics: int) -> Signals:
-    noise = sounds.babble(rng, SAMPLES, int(rng.integers(3, 9))) if rng.random() < 0.3 else sounds.noise(rng, SAMPLES)
-    if rng.random() < 0.2:
-        noise = colour(rng, rng.standard_normal(SAMPLES, np.float32), 1, rng.uniform(-3, 1))
-    starts = (rng.permutation(mics) + rng.uniform(0, 0.5, mics)) * SAMPLES / mics
-    return field.spread(np.stack([np.roll(noise, int(start)) for start in starts]))
-
-
-def array_example(rng: Rng, sounds: Sounds, heads: Sequence[MicArray], array: MicArray | None = None) -> Example:
-    """With `array`, every scene is heard through that one."""
-    if array is None and rng.random() < 0.2:
-        array, real = _worn_array(rng, heads)
-    else:
-        array = real = array or _free_array(rng)
-        if not array.head:
-            real = dataclasses.replace(
-                array, positions=array.positions + rng.normal(0, rng.uniform(0, 0.0012), (array.mics, 3))
-            )
-    binaural = rng.random() < (0.75 if array.head else 0.03)
-    ears, grid, box = array.ears if binaural else [0], steering.grid_for(array), _box(rng, 0.85)
-    field = DiffuseField(real, RATE_HZ)
-    room = FastRoom(box, real, field, RATE_HZ, rng, damping=rng.uniform(1, 1.8))
-    highest_deg = 50 if len(grid.elevations_deg) > 1 and rng.random() < 0.4 else 10
-    azimuth_deg = rng.uniform(0, 360)
+def one_talker_example(rng: Rng, world: World) -> Example:
+    """One talker is wanted, and their direction is roughly known."""
+    scene = Scenery(rng, world, *random_array(rng, world.heads, world.array, 0.25), 0.85)
+    array, grid = scene.array, scene.grid
+    width_deg = (35 if array.head else 15) if rng.random() < 0.75 else rng.uniform(11, 45)
+    told_deg = rng.uniform(0, 360)
     if (array.head or grid.span_deg < 360) and rng.random() < 0.6:
-        azimuth_deg = (0 if array.head else grid.start_deg + 90) + rng.normal(0, 22)
-    nearest_m = max(0.5, array.aperture_m)
-    stays = _stays(rng, _place(rng, box, azimuth_deg, highest_deg, nearest_m), 10)
+        told_deg = (0 if array.head else grid.start_deg + 90) + rng.normal(0, 15)
+    off_deg = (
+        np.clip(rng.normal(0, 0.3), -0.7, 0.7) * width_deg if rng.random() < 0.7 else rng.uniform(-1, 1) * width_deg
+    )
+    beyond = rng.random() if array.head and rng.random() < 0.1 else 0.0
+    off_deg = np.sign(off_deg) * (width_deg + beyond * SOFT_EDGE_DEG) if beyond else off_deg
     others = int(rng.choice(4, p=[0.15, 0.46, 0.28, 0.11]))
     snr_db = rng.uniform(3, 25) if rng.random() < (0.8 if others else 0.3) else rng.uniform(-3 if others else 15, 60)
-    early_s = EARLY_IF_QUIET_S if snr_db > QUIET_SNR_DB and not others else EARLY_S
-    target = play(room, sounds.speech(rng, SAMPLES), stays, RATE_HZ, ears, early_s)
-    level = rms(target.full[ears]) * np.sqrt(SECONDS / sum(stay.end_s - stay.start_s for stay in stays))
-    told_deg = (np.mean([stay.place.azimuth_deg for stay in stays]) + np.clip(rng.normal(0, 4.5), -10, 10)) % 360
-
-    rest = rng.standard_normal((array.mics, SAMPLES), np.float32) * np.float32(
-        level * 10 ** (-rng.uniform(28, 60) / 20)
-    )
+    if not others or rng.random() > 0.04:  # else the chosen talker never speaks
+        stays = _stays(rng, scene.place(told_deg + off_deg), 0 if beyond else min(10, width_deg - abs(off_deg) + 2))
+        early_s = EARLY_IF_QUIET_S if snr_db > QUIET_SNR_DB and not others else EARLY_S
+        scene.add_talker(stays, early_s, wanted=1 - beyond)
     sir_db = rng.uniform(-7, 7) if rng.random() < 0.85 else rng.uniform(-15, 20)
+    least_deg = width_deg + (SOFT_EDGE_DEG - 3 if array.head else CLEAR_OF_SECTOR_DEG)
     for _ in range(others):
-        other_deg = azimuth_deg
-        while abs(turn(grid.bearing(other_deg), grid.bearing(told_deg))) < LEAST_APART_DEG:
-            other_deg = rng.uniform(0, 360) if rng.random() < 0.75 else told_deg + rng.uniform(-50, 50)
-        sound = sounds.speech(rng, SAMPLES) if rng.random() < 0.88 else sounds.noise(rng, SAMPLES)
-        other = play(room, sound, _stays(rng, _place(rng, box, other_deg, highest_deg, nearest_m), 0), RATE_HZ).full
-        rest += below(other, ears, level, sir_db + 10 * np.log10(others) + rng.normal(0, 2))
-    rest += below(_background(rng, sounds, field, array.mics), ears, level, snr_db)
-    if others and rng.random() < 0.04:  # the chosen talker never speaks
-        target.full[:] = target.early[:] = 0
-    mixture = target.full + rest
-    _spoil(rng, mixture, target.early, ears)
-    return Example(array, float(told_deg), binaural, mixture, target.early)
+        other_deg = told_deg
+        while scene.apart_deg(other_deg, told_deg) < least_deg:
+            other_deg = rng.uniform(0, 360) if rng.random() < 0.75 else told_deg + rng.uniform(-2, 2) * least_deg
+        sound = world.sounds.speech(rng, SAMPLES) if rng.random() < 0.88 else world.sounds.noise(rng, SAMPLES)
+        scene.add_source(sound, scene.place(other_deg), sir_db + 10 * np.log10(others) + rng.normal(0, 2))
+    scene.add_background(snr_db)
+    return scene.finish(array=array, azimuth_deg=told_deg % 360, width_deg=width_deg)
 
 
-def mono_example(rng: Rng, sounds: Sounds) -> Example:
-    box = _box(rng, 0.6)
-    room = FastRoom(box, ONE_MICROPHONE, DiffuseField(ONE_MICROPHONE, RATE_HZ), RATE_HZ, rng, rng.uniform(1, 1.8))
-    stays = _stays(rng, _place(rng, box, rng.uniform(0, 360), 20, 0.2), 0)
-    snr_db = rng.uniform(-6, 10) if rng.random() < 0.8 else rng.uniform(10, 55)
-    target = play(
-        room, sounds.speech(rng, SAMPLES), stays, RATE_HZ, [0], EARLY_IF_QUIET_S if snr_db > QUIET_SNR_DB else EARLY_S
-    )
-    level = rms(target.full) * np.sqrt(SECONDS / sum(stay.end_s - stay.start_s for stay in stays))
-    noise = sum(
-        sounds.noise(rng, SAMPLES) * np.float32(rng.uniform(0.3, 1)) for _ in range(rng.choice([1, 1, 2, 2, 3]))
-    )
-    heard = np.atleast_2d(noise)
+def _turns(rng: Rng, places: Sequence[Place]) -> list[list[Stay]]:
+    """Each talker's stays: by turns that may overlap, or all at once."""
+    if rng.random() < 0.12:
+        return [_stays(rng, place, 10) for place in places[:2]]
+    stays: list[list[Stay]] = [[] for _ in places]
+    start_s, seat = max(rng.uniform(-1, 2.5), 0), 0
+    while start_s < SECONDS - 0.4:
+        end_s = min(start_s + rng.uniform(0.5, 3.5), SECONDS)
+        stays[seat].append(Stay(start_s, end_s, places[seat]))
+        start_s = end_s + (rng.uniform(-0.45, 0.6) if len(places) > 1 and rng.random() < 0.85 else rng.uniform(0.3, 3))
+        start_s, seat = (
+            start_s if end_s < SECONDS else SECONDS,
+            (seat + int(rng.integers(1, max(len(places), 2)))) % len(places),
+        )
+    return [each for each in stays if each]
+
+
+def everyone_example(rng: Rng, world: World) -> Example:
+    """People take turns among machines and music, and nobody says where they are."""
+    scene = Scenery(rng, world, *random_array(rng, world.heads, world.array, 0.08), 0.85)
+    settings: dict[str, Any] = {"array": scene.array}
+    if world.array is None and rng.random() < 0.27:
+        settings, scene.binaural, scene.references, scene.early = {}, False, [0], scene.early[:1]
+        if world.rooms and scene.array.mics == 2 and rng.random() < 0.5:
+            scene.room = AnyOfTheRooms(rng, world.rooms, 2)
+    places = [scene.place() for _ in range(rng.choice([1, 2, 3, 4], p=[0.3, 0.35, 0.2, 0.15]))]
+    if settings and rng.random() < 0.14:
+        ignored = scene.place(least_m=0.8)
+        places = [place for place in places if scene.apart_deg(place.azimuth_deg, ignored.azimuth_deg) > 28]
+        scene.add_source(world.sounds.speech(rng, SAMPLES), ignored, rng.uniform(-6, 10))
+        settings["ignore_deg"] = [(ignored.azimuth_deg + np.clip(rng.normal(0, 4), -9, 9)) % 360]
+    spread_db = 4 if rng.random() < 0.8 else 10
+    for stays in _turns(rng, places) if places and rng.random() > 0.02 else ():
+        scene.add_talker(stays, EARLY_IF_QUIET_S, rng.uniform(-spread_db, spread_db))
+    machines = int(rng.choice(3, p=[0.45, 0.4, 0.15]))
+    for _ in range(machines):
+        scene.add_source(world.sounds.noise(rng, SAMPLES, 0), scene.place(), rng.uniform(-6, 14))
+    scene.add_background(rng.uniform(0, 14) if rng.random() < (0.3 if machines else 0.7) else rng.uniform(14, 50))
+    example = scene.finish(**settings)
+    if not settings and rng.random() < 0.06:  # one signal, panned
+        example.heard[1 : scene.array.mics] = example.heard[0] * rng.uniform(0.3, 1.5, (scene.array.mics - 1, 1))
+    return example
+
+
+def mono_example(rng: Rng, world: World) -> Example:
+    scene = Scenery(rng, world, ONE_MICROPHONE, ONE_MICROPHONE, 0.6)
+    if world.rooms and rng.random() < 0.15:
+        scene.room = AnyOfTheRooms(rng, world.rooms, 1)
+    snr_db = rng.uniform(-6, 10) if rng.random() < 0.75 else rng.uniform(10, 55)
+    places = [scene.place(least_m=0.2) for _ in range(1 + (rng.random() < 0.15))]
+    for stays in _turns(rng, places) if len(places) > 1 or rng.random() < 0.1 else [_stays(rng, places[0], 0)]:
+        scene.add_talker(stays, EARLY_IF_QUIET_S if snr_db > QUIET_SNR_DB else EARLY_S, rng.uniform(-3, 3))
+    kinds = [
+        world.sounds.noise(rng, SAMPLES) * np.float32(rng.uniform(0.3, 1)) for _ in range(rng.choice([1, 1, 2, 2, 3]))
+    ]
+    heard = np.sum(kinds, axis=0)[None]
     if rng.random() < 0.5:
-        heard = play(room, heard[0], [Stay(0, SECONDS, _place(rng, box, rng.uniform(0, 360), 20, 1.5))], RATE_HZ).full
-    return Example(ONE_MICROPHONE, 0.0, False, target.full + below(heard, [0], level, snr_db), target.early)
+        heard = play(scene.room, heard[0], [Stay(0, SECONDS, scene.place(least_m=1.5))], RATE_HZ).full
+    scene.add(heard, snr_db)
+    return scene.finish()
+
+
+EXAMPLES = {"learned": one_talker_example, "learned-everyone": everyone_example, "learned-mono": mono_example}

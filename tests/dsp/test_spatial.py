@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scenes import RATE, circle, config_for, level_db, line, noise, scene, separated
+from scenes import RATE, apart, circle, config_for, level_db, line, noise, scene, separated
 
 import rtsep
 from rtsep.arrays import steering
@@ -11,10 +11,6 @@ from rtsep.lab.evaluate import paper_measures, run
 from rtsep.methods.madhu import cepstral
 from rtsep.processor import pieces
 from rtsep.runtime.jit import aligned
-
-
-def apart(first, second):
-    return np.abs((np.subtract(first, second) + 180) % 360 - 180)
 
 
 def watched(heard, **settings):
@@ -189,7 +185,7 @@ def test_follow_mode_is_on_the_talker_whose_turn_it_is():
     heard = scene(((0, 3, 40), (6, 9, 40)), ((3, 6, 200), (9, 12, 200)), seconds=12)
     speech = heard.target[:, 0] + heard.others["interferer-1"][:, 0]
     right, sectors = [], []
-    for (_, now), block in zip(watched(heard, azimuth_deg=None), pieces(speech, RATE // 50), strict=True):
+    for (_, now), block in zip(watched(heard, azimuth_deg=None, follow=True), pieces(speech, RATE // 50), strict=True):
         if level_db(block) > level_db(speech) - 15:
             right.append(apart(now.sector_deg, (40, 200)[int(now.time_s - 0.01) // 3 % 2]) < 15)
             sectors.append(now.sector_deg)
@@ -198,7 +194,11 @@ def test_follow_mode_is_on_the_talker_whose_turn_it_is():
 
 
 def test_follow_mode_holds_one_of_two_who_talk_at_once():
-    sectors = [now.sector_deg for _, now in watched(scene(40, 200, seconds=10), azimuth_deg=None) if now.time_s > 1]
+    sectors = [
+        now.sector_deg
+        for _, now in watched(scene(40, 200, seconds=10), azimuth_deg=None, follow=True)
+        if now.time_s > 1
+    ]
     assert (apart(sectors[1:], sectors[:-1]) > 30).sum() <= 3
 
 

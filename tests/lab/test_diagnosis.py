@@ -36,6 +36,13 @@ def test_a_sound_array_raises_no_alarm(array):
     assert kinds(heard.mixture, heard.array) == []
 
 
+@pytest.mark.parametrize("upright", [False, True])
+@pytest.mark.parametrize("elevation_deg", [-35, 0, 70])
+def test_a_sound_array_passes_however_it_stands(upright, elevation_deg):
+    heard = scene(70, array=mounted(circle(5, 0.1), upright=upright), elevation_deg=elevation_deg, seconds=3)
+    assert kinds(heard.mixture, heard.array) == []
+
+
 @pytest.mark.parametrize("kind", SPOILERS)
 def test_each_fault_is_named_with_its_channel(kind):
     audio = scene(40, 160).mixture

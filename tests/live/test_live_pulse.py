@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from scenes import RATE, SQUARE, scene
+from scenes import RATE, SQUARE, level_db, scene
 from servers import App, Pulse, wait_for
 
 from rtsep.lab.metrics import spectrogram
@@ -57,6 +57,23 @@ def test_another_program_records_the_talker_from_the_virtual_microphone(pulse):
     heard = scene(40, 160)
     assert likeness(recorded, heard.target[:, 0]) > likeness(recorded, heard.rest[:, 0]) + 0.15
     assert "rtsep" not in pulse.pactl("list", "short", "sources")
+
+
+def test_the_virtual_microphone_cancels_what_the_computer_plays(pulse):
+    pulse.pactl("set-default-sink", "spk")
+    pulse.pactl("load-module", "module-loopback", "source=spk.monitor", "sink=mic", "latency_msec=80", "adjust_time=0")
+    soundfile.write(pulse.folder / "far.wav", np.tile(scene(40).mixture[:, 0], 20), RATE, "FLOAT")
+    listen = ("listen", "--input", "vmic", "--channel", 0, "--rate", RATE, "--method", "bypass", "--virtual-mic")
+    record = ("parec", "-d", "rtsep", "--format=float32le", f"--rate={RATE}", "--channels=1", "--latency-msec=100")
+    far_end = running(pulse, "paplay", "-d", "spk", "--latency-msec=100", pulse.folder / "far.wav")
+    with far_end, App(pulse.folder, *listen, env=pulse.env) as app:
+        app.says("Listening")
+        with running(pulse, *record) as recorder:
+            levels_db = []
+            while len(levels_db) < 12 and min(levels_db, default=0) > level_db(scene(40).mixture[:, 0]) - 15:
+                levels_db.append(level_db(np.frombuffer(recorder.stdout.read(4 * 3 * RATE), np.float32)))
+        app.interrupt()
+    assert -100 < levels_db[-1] < level_db(scene(40).mixture[:, 0]) - 15
 
 
 def test_it_reconnects_when_the_server_returns(pulse):

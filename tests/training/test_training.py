@@ -10,7 +10,7 @@ from rtsep.lab.demo import VOICES
 from rtsep.methods.models import SHIPPED, save_model, shipped_model
 from rtsep.training.gmm import train_gmm
 from rtsep.training.rvm import fit_machine
-from rtsep.training.scenes import array_example, mono_example
+from rtsep.training.scenes import World, everyone_example, mono_example, one_talker_example
 from rtsep.training.sounds import Sounds
 
 
@@ -33,16 +33,14 @@ def test_em_recovers_a_gaussian_mixture():
     np.testing.assert_allclose(model["deviations"][order].mean(1), [1, 2], atol=0.1)
 
 
-def test_training_scenes_are_seeded_and_hold_their_target():
-    sounds = Sounds([[voice] for voice in VOICES], [])
-    for make in (lambda rng: array_example(rng, sounds, []), lambda rng: mono_example(rng, sounds)):
-        for seed in range(4):
-            first, second = (make(np.random.default_rng(seed)) for _ in range(2))
-            np.testing.assert_array_equal(first.mixture, second.mixture)
-            assert np.isfinite(first.mixture).all()
-            assert np.sum(first.early[0] * first.mixture[first.array.ears[0] if first.binaural else 0]) >= 0.5 * np.sum(
-                first.early[0] ** 2
-            )
+@pytest.mark.parametrize("make", [one_talker_example, everyone_example, mono_example])
+def test_training_scenes_are_seeded_and_hold_their_target(make):
+    world = World(Sounds([[voice] for voice in VOICES], []))
+    for seed in range(4):
+        first, second = (make(np.random.default_rng(seed), world) for _ in range(2))
+        np.testing.assert_array_equal(first.heard, second.heard)
+        assert np.isfinite(first.heard).all()
+        assert (first.heard @ first.early[0]).max() >= 0.5 * np.sum(first.early[0] ** 2)
 
 
 @pytest.fixture

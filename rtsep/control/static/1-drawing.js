@@ -2,7 +2,8 @@
 const KEPT = "#3ddbb4", OTHER = "#f5b455", DIM = "#93a0b4", LINE = "#2b3545";
 const TALKER_RADIUS = 0.8, INNER = 0.24, OUTER = 0.68;
 const turn = (to, from) => ((((to - from) % 360) + 540) % 360) - 180;
-const isKept = (talker, state) => Math.abs(turn(talker.azimuth_deg, state.sector_deg)) <= state.settings.width_deg;
+const keepsEveryone = state => state.settings.azimuth_deg === null && !state.settings.follow;
+const isKept = (talker, state) => keepsEveryone(state) || Math.abs(turn(talker.azimuth_deg, state.sector_deg)) <= state.settings.width_deg;
 
 function drawRadar(canvas, about, state) {
   const size = Math.round(canvas.clientWidth * devicePixelRatio);
@@ -25,13 +26,17 @@ function drawRadar(canvas, about, state) {
   }
   const reach = Math.max(...about.positions.map(([x, y]) => Math.hypot(x, y)), 1e-9);
   for (const [x, y] of about.positions) { disc([x / reach * unit * 0.15, -y / reach * unit * 0.15], 0.016); fill("#e6ebf2"); }
-  if (state.sector_deg === null) return write("One microphone removes noise, but cannot choose a talker.", at(270, 0.36), DIM);
+  if (state.sector_deg === null) return write("With no known array, noise is removed but no talker can be chosen.", at(270, 0.36), DIM);
 
-  const width = state.settings.width_deg;
-  trace([at(state.sector_deg - width, INNER), ...Array.from({ length: 25 }, (_, n) => at(state.sector_deg + width * (n / 12 - 1), 0.88)),
-    ...Array.from({ length: 25 }, (_, n) => at(state.sector_deg - width * (n / 12 - 1), INNER))]);
-  fill(`${KEPT}22`); stroke(`${KEPT}88`, 1);
-  trace([at(state.beam_deg, INNER), at(state.beam_deg, 0.88)]); stroke(KEPT, 1.5);
+  const wedge = (middle, width, colour) => {
+    const arc = (sign, radius) => Array.from({ length: 49 }, (_, n) => at(middle + sign * width * (n / 24 - 1), radius));
+    trace([at(middle - width, INNER), ...arc(1, 0.88), ...arc(-1, INNER)]);
+    fill(`${colour}22`);
+    if (width < 180) stroke(`${colour}88`, 1);
+  };
+  wedge(state.sector_deg, keepsEveryone(state) ? 180 : state.settings.width_deg, KEPT);
+  for (const degrees of state.settings.ignore_deg) wedge(degrees - state.settings.yaw_deg, 15, OTHER);
+  if (!keepsEveryone(state)) { trace([at(state.beam_deg, INNER), at(state.beam_deg, 0.88)]); stroke(KEPT, 1.5); }
 
   const step = about.span_deg / state.histogram.length, top = Math.max(...state.histogram, 0.08);
   const radiusOf = share => INNER + (OUTER - INNER) * Math.sqrt(Math.min(share / top, 1));

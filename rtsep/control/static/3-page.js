@@ -43,7 +43,7 @@ function introduce(introduction) {
   inputs.clear();
   for (const id of ["controls", "more"]) $(id).replaceChildren();
   for (const name of new Set([...MAIN_CONTROLS, ...Object.keys(about.controls)])) {
-    if (name !== "azimuth_deg") addControl(name, about.controls[name]);
+    if (!["azimuth_deg", "follow", "ignore_deg"].includes(name)) addControl(name, about.controls[name]);
   }
   $("levels").replaceChildren(...about.channels.map(() => make("div", {}, make("span"), make("meter", { min: -80, max: 0, high: -3, optimum: -40 }))));
   $("axes").textContent = `The last 10 seconds, from 0 to ${Math.round(about.top_hz / 1000)} kHz`;
@@ -64,12 +64,13 @@ function showTalkers() {
 
 function show(latest) {
   state = latest;
-  $("source").textContent = `${state.source} · ${about.array}`;
+  $("source").textContent = `${state.source} · ${about.array}${state.has_echo ? " · cancelling echo" : ""}`;
   $("delay").textContent = `${state.delay_ms.toFixed(1)} ms`;
   $("load").textContent = `${(100 * state.load).toFixed(1)}%`;
   $("dropouts").textContent = state.dropouts ?? "–";
   inputs.forEach((update, name) => name in state.settings && update(state.settings[name]));
-  press($("follow"), state.settings.azimuth_deg === null);
+  press($("everyone"), keepsEveryone(state));
+  press($("follow"), state.settings.azimuth_deg === null && state.settings.follow);
   press($("compare"), state.settings.max_attenuation_db === 0);
   press($("record"), state.recording);
   if (state.recording) notify(`Recording to ${state.recording}`, 1);
@@ -113,7 +114,7 @@ function point(event, pressed) {
 
 $("radar").onpointerdown = event => { $("radar").setPointerCapture(event.pointerId); point(event, true); };
 $("radar").onpointermove = event => event.buttons && point(event, false);
-$("follow").onclick = () => state.settings.azimuth_deg === null ? steer(state.sector_deg) : send("set", { azimuth_deg: null, lock_on: false });
+for (const id of ["everyone", "follow"]) $(id).onclick = () => send("set", { azimuth_deg: null, lock_on: false, follow: id === "follow" });
 $("record").onclick = () => send("record", !state.recording);
 $("save").onclick = () => send("save", true);
 $("compare").onclick = () => {  // no attenuation is the raw microphone, at the same delay, while the method keeps adapting
@@ -133,7 +134,7 @@ document.onkeydown = event => {
   const action = {
     ArrowLeft: () => steer(state.sector_deg + 5), ArrowRight: () => steer(state.sector_deg - 5),
     ...(event.target === $("radar") && { ArrowUp: () => widen(2), ArrowDown: () => widen(-2) }),
-    f: $("follow").onclick, b: $("compare").onclick,
+    e: $("everyone").onclick, f: $("follow").onclick, b: $("compare").onclick,
   }[event.key] ?? (/^[1-9]$/.test(event.key) && (() => $("talkers").children[event.key - 1]?.click()));
   if (action) { event.preventDefault(); action(); }
 };

@@ -1,5 +1,6 @@
 """Madhu's stages in order, which tell every method where the talkers are."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,58 +10,83 @@ from rtsep.dsp.controls import Controls
 from rtsep.dsp.levels import Levels
 from rtsep.dsp.method_frame import MethodFrame
 from rtsep.dsp.spatial.doa import Localiser, follow_height, localise, make_localiser, steer
-from rtsep.dsp.spatial.mixture import Mixture, fit, make_mixture
+from rtsep.dsp.spatial.mixture import SLOTS, Mixture, fit, is_sounding, make_mixture
 from rtsep.dsp.spatial.posterior import Posterior, find_posterior, make_posterior
 from rtsep.dsp.spatial.sector import Sector, aim, make_sector
-from rtsep.dsp.spatial.tracker import TRACKS, Tracker, make_tracker, track
+from rtsep.dsp.spatial.tracker import TRACKS, Tracker, end_track, make_tracker, track
 from rtsep.dsp.spatial.tuning import Tuning
-from rtsep.runtime.jit import kernel, outline
+from rtsep.dsp.spatial.voices import Voices, find_voices, make_voices
+from rtsep.dsp.speech import EVERY, SpeechDetector, detect_speech
+from rtsep.runtime.jit import inline, kernel, outline
 from rtsep.runtime.lanes import LANES, span
 
 
 class Spatial(NamedTuple):
-    start_deg: float  # the azimuth of bearing 0; NaN with one microphone
+    start_deg: float  # the azimuth of bearing 0; NaN if no direction can be told
     localiser: Localiser
     mixture: Mixture
+    detector: SpeechDetector
+    voices: Voices
     tracker: Tracker
     sector: Sector
     posterior: Posterior
 
 
 def make_spatial(
-    vectors: NDArray[np.complex64], start_deg: float, span_deg: float, by_phase: bool, step_s: float, tuning: Tuning
+    vectors: NDArray[np.complex64],
+    start_deg: float,
+    span_deg: float,
+    by_phase: bool,
+    step_s: float,
+    tuning: Tuning,
+    detector: SpeechDetector,
 ) -> Spatial:
     mics, bins = vectors.shape[2:]
     localiser = make_localiser(vectors, span_deg, by_phase, step_s, tuning)
     return Spatial(
-        start_deg=start_deg if mics > 1 else np.nan,
+        start_deg=start_deg,
         localiser=localiser,
         mixture=make_mixture(span_deg, step_s, tuning),
-        tracker=make_tracker(step_s),
+        detector=detector,
+        voices=make_voices(bins, step_s),
+        tracker=make_tracker(span_deg, step_s),
         sector=make_sector(mics, bins, step_s),
         posterior=make_posterior(localiser, tuning),
     )
 
 
+@inline
+def _can_locate(spatial: Spatial, levels: Levels) -> bool:
+    return not math.isnan(spatial.start_deg) and levels.in_use.sum() > 1
+
+
 @outline
-def find_talkers(spatial: Spatial, levels: Levels, step: int, controls: Controls) -> None:
-    """Place the talkers, choose the wanted one, and find their steering vector and their share of each bin."""
+def find_sources(spatial: Spatial, levels: Levels, step: int, controls: Controls) -> None:
+    """Place the sources, choose what is wanted, and find its steering vector and its share of each bin."""
     localiser, mixture, tracker, sector = spatial.localiser, spatial.mixture, spatial.tracker, spatial.sector
-    if levels.in_use.sum() < 2:  # nobody can be placed, so nobody is reported
-        tracker.number[:] = 0
-        sector.now.jumped = sector.now.shifted = False
-    else:
+    if _can_locate(spatial, levels):
         localise(localiser, levels, mixture.prior, sector.now.beam_deg, controls.width_deg)
         fit(mixture, localiser.bearing, localiser.weight)
-        track(tracker, mixture)
-        aim(sector, tracker, mixture, controls)
-        if len(localiser.table) > 1 and tracker.quiet_s[step % TRACKS] == 0:  # one track a frame
-            follow_height(localiser, float(tracker.bearing_deg[step % TRACKS]))
-        steer(localiser, sector.now.beam_deg, levels.in_use, sector.target)
-        steer(localiser, sector.now.interferer_deg, levels.in_use, sector.interferer)
-        find_posterior(
-            spatial.posterior, localiser.bearing, levels.onset, mixture, sector.now.centre_deg, controls.width_deg
-        )
+        aim(sector, spatial.voices, tracker, mixture, spatial.posterior, controls)
+        if len(localiser.table) > 1 and is_sounding(mixture, step % SLOTS):  # one source a frame
+            follow_height(localiser, float(mixture.mean_deg[step % SLOTS]))
+        find_posterior(spatial.posterior, localiser.bearing, levels.onset, mixture)
+    else:  # nobody can be placed, so nobody is reported
+        for t in range(TRACKS):
+            end_track(tracker, t)
+        sector.now.jumped = sector.now.shifted = False
+    steer(localiser, sector.now.beam_deg, levels.in_use, sector.target)
+    steer(localiser, sector.now.interferer_deg, levels.in_use, sector.interferer)
+
+
+@outline
+def find_talkers(spatial: Spatial, levels: Levels, step: int, frame: MethodFrame) -> None:
+    """Find which sources speak. This comes after the method, which may know best what is speech."""
+    if _can_locate(spatial, levels):
+        if not frame.now.knows_speech and step % EVERY == 0:
+            detect_speech(spatial.detector, levels.power, levels.typical, frame.speech)
+        find_voices(spatial.voices, spatial.localiser, spatial.mixture, frame)
+        track(spatial.tracker, spatial.voices)
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtsep.dsp.angles import STEPS, nearest_row, turn
-from rtsep.dsp.levels import Levels
+from rtsep.dsp.levels import Levels, as_bits
 from rtsep.dsp.method_frame import MethodFrame
 from rtsep.dsp.spatial.tuning import Tuning
 from rtsep.runtime.jit import Real1, Real2, Real3, Short6, Whole1, Whole2, aligned, decay_per_step, kernel, zeros
@@ -59,7 +59,7 @@ class Localiser(NamedTuple):
     usable: Real1  # (bins,)
     pull: Real1  # (bins,)
     unit: Real3  # (mics, 2, bins) the frame with its magnitudes taken out
-    response: Real2  # (rows + 2, LANES) scratch
+    responses: Real3  # (blocks, rows + 2, LANES) at the searched rows, from the second place on
     around: Real2  # (3, LANES) scratch: the responses below, at and above the peak
     away_deg: Real1  # (rows,) scratch
     bearing: Real1  # (bins,) the result
@@ -137,7 +137,7 @@ def make_localiser(
         usable=aligned(usable if tuning.weigh_bins else aliases <= max(UNALIASED, aliases.min())),
         pull=aligned(tuning.alias_pull * np.minimum(aliases - 1, 1)),
         unit=zeros(mics, 2, bins),
-        response=zeros(rows + 2, LANES),
+        responses=zeros(len(strides), rows + 2, LANES),
         around=zeros(3, LANES),
         away_deg=zeros(rows),
         bearing=zeros(bins),
@@ -161,11 +161,11 @@ def _strip_magnitudes(localiser: Localiser, levels: Levels | MethodFrame) -> Non
 
 @kernel
 def _respond(localiser: Localiser, block: int) -> None:
-    """Fill `response`, from its second row on, for one block of bins.
+    """Fill one block of `responses`.
 
     In a free field, the opposite direction's vector is the conjugate, so the same four sums give both responses.
     """
-    stride, rings, response = localiser.strides[block], localiser.rings, localiser.response
+    stride, rings, response = localiser.strides[block], localiser.rings, localiser.responses[block]
     every, k = span(0), span(block * LANES)
     count, circle = STEPS // stride, localiser.span_deg == 360
     for n in range(count if circle else count + 1):
@@ -193,12 +193,12 @@ def localise(
 ) -> None:
     """Fill bearing, weight, inside and outside. `prior` (STEPS,), from 0 to 1, settles aliased bins."""
     _strip_magnitudes(localiser, levels)
-    response, around, away_deg, every = localiser.response, localiser.around, localiser.away_deg, span(0)
+    around, away_deg, every = localiser.around, localiser.away_deg, span(0)
     step_deg, circle = localiser.span_deg / STEPS, localiser.span_deg == 360
     for row in range(away_deg.size):
         away_deg[row] = abs(turn(row * step_deg, centre_deg))
     for block in range(localiser.strides.size):
-        k, stride = span(block * LANES), localiser.strides[block]
+        k, stride, response = span(block * LANES), localiser.strides[block], localiser.responses[block]
         _respond(localiser, block)
         best, pull = splat(-1.0), localiser.pull[k]
         index = inside = outside = here_index = splat(0.0)
@@ -260,9 +260,7 @@ def follow_height(localiser: Localiser, bearing_deg: float) -> None:
 @kernel
 def steer(localiser: Localiser, bearing_deg: float, in_use: Real1, steering: Steering) -> None:
     """Make `steering` what the microphones in use would hear from a bearing, if it is not that already."""
-    row, source, used = nearest_row(bearing_deg, localiser.span_deg), steering.source, 0
-    for m in range(in_use.size):
-        used += int(in_use[m]) << m
+    row, source, used = nearest_row(bearing_deg, localiser.span_deg), steering.source, as_bits(in_use)
     if (source.row, source.ring, source.in_use) == (row, localiser.rings[row], used):
         return
     source.row, source.ring, source.in_use = row, localiser.rings[row], used

@@ -11,7 +11,7 @@ import numpy as np
 
 from rtsep.dsp.angles import STEPS, turn, wrap
 from rtsep.dsp.spatial.tuning import Tuning
-from rtsep.runtime.jit import Real1, Real2, aligned, decay_per_step, kernel, zeros
+from rtsep.runtime.jit import Real1, Real2, aligned, decay_per_step, inline, kernel, zeros
 from rtsep.runtime.lanes import LANES, exp, maximum, span, splat, total
 
 SLOTS = 6  # a component with no weight is a free slot
@@ -19,6 +19,8 @@ FLOOR = SLOTS  # the uniform component, which absorbs noise and reverberation
 MERGE_DEG = 12.0  # less would split one talker in a live room, and more would join two neighbours
 LEAST_SPREAD_DEG = 5.0  # keeps a component from collapsing onto one cell
 BIRTH_DEG, BIRTH_SHARE, DEATH_SHARE = 7.0, 0.035, 0.02  # lower shares find a newcomer sooner, and more reflections
+LEAST_SHARE, LEAST_PRESENCE = 0.07, 0.2  # for a component to be a source, over 0.6 s and now
+LEAST_PROMINENCE = 1.7  # and its peak, over a flat histogram
 INERTIA = 0.02  # share of the evidence that a component's last fit counts for
 
 
@@ -63,6 +65,13 @@ def make_mixture(span_deg: float, step_s: float, tuning: Tuning) -> Mixture:
     mixture.shapes[FLOOR] = 1 / STEPS
     mixture.weight[FLOOR] = mixture.presence[FLOOR] = tuning.least_floor > 0
     return mixture
+
+
+@inline
+def is_sounding(mixture: Mixture, i: int) -> bool:
+    """Whether a component is a real source, speech or not, that is heard now."""
+    prominence = mixture.span_deg * mixture.weight[i] / (math.sqrt(2 * math.pi) * max(mixture.spread_deg[i], 1.0))
+    return mixture.weight[i] > LEAST_SHARE and prominence > LEAST_PROMINENCE and mixture.presence[i] > LEAST_PRESENCE
 
 
 @kernel
@@ -152,13 +161,19 @@ def _give_birth(mixture: Mixture) -> None:
 
 
 @kernel
+def count_bearings(bearing_deg: Real1, weight: Real1, span_deg: float, histogram: Real1) -> None:
+    """Fill `histogram` (STEPS,) with a frame's bins."""
+    histogram[:] = 0
+    per_deg = np.float32(STEPS / span_deg)
+    for k in range(bearing_deg.size):
+        histogram[min(max(int(bearing_deg[k] * per_deg), 0), STEPS - 1)] += weight[k]
+
+
+@kernel
 def fit(mixture: Mixture, bearing_deg: Real1, weight: Real1) -> None:
     """One step of EM on a frame's bearings (bins,), warm-started from the last frame."""
     frame = mixture.scratch
-    frame[:] = 0
-    per_deg = np.float32(STEPS / mixture.span_deg)
-    for k in range(bearing_deg.size):
-        frame[min(max(int(bearing_deg[k] * per_deg), 0), STEPS - 1)] += weight[k]
+    count_bearings(bearing_deg, weight, mixture.span_deg, frame)
     for start in range(0, STEPS, LANES):
         c = span(start)
         mixture.slow[c] = mixture.slow_memory * mixture.slow[c] + frame[c]

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from rtsep.dsp.windows import BINS
 from rtsep.runtime.jit import Real1, Real2, Short2, aligned, kernel, zeros
-from rtsep.runtime.lanes import LANES, clip, copy, maximum, sigmoid, span, tanh
+from rtsep.runtime.lanes import LANES, copy, maximum, sigmoid, span
+from rtsep.runtime.lstm import step_lstm
 from rtsep.runtime.matrix import NO_FLOOR, multiply, multiply_vector
 from rtsep.runtime.native import shaped
 
 STRIDE = 4
 BANDS = BINS // STRIDE
-LARGEST_CELL = 20.0  # bounds how long an LSTM can stay saturated after hours of one sound
 GAIN, MASK, DRY = range(3)
 LARGEST_GAIN = 1.5
 
@@ -110,18 +110,6 @@ def make_network(arrays: Mapping[str, NDArray[np.floating]]) -> Network:
 
 
 @kernel
-def _step_lstm(gates: Real1, cell: Real1, hidden: Real1) -> None:
-    parts = shaped(gates, (4, cell.size))
-    for start in range(0, cell.size, LANES):
-        k = span(start)
-        kept = sigmoid(parts[1, k]) * cell[k] + sigmoid(parts[0, k]) * tanh(parts[2, k])
-        cell[k] = clip(kept, -LARGEST_CELL, LARGEST_CELL)
-    for start in range(0, cell.size, LANES):  # apart, because one long chain would leave the processor waiting
-        k = span(start)
-        hidden[k] = sigmoid(parts[3, k]) * tanh(cell[k])
-
-
-@kernel
 def _group(by_bin: Real2, grouped: Real2) -> None:
     channels = len(by_bin)
     own = shaped(grouped, (channels, STRIDE, BANDS))
@@ -161,13 +149,13 @@ def infer(network: Network, features: Real2) -> None:
     multiply(weights.squeeze, by_band, shaped(network.squeezed, (context, BANDS)), 0.0)
     multiply_vector(network.squeezed, weights.gather, network.wide[:wide], weights.unit)
     multiply_vector(network.wide, weights.wide_gates, network.wide_gates, weights.unit)
-    _step_lstm(network.wide_gates, network.wide_cell, network.wide[wide:])
+    step_lstm(network.wide_gates, network.wide_cell, network.wide[wide:])
     multiply_vector(network.wide[wide:], weights.spread, shaped(band[width:], (context * BANDS,)), weights.unit)
 
     hidden = band[width + context :]
     copy(shaped(by_band, (width * BANDS,)), shaped(band, (band.size,)))
     multiply(weights.band_gates, band, network.band_gates, NO_FLOOR)
-    _step_lstm(shaped(network.band_gates, (4 * width * BANDS,)), network.band_cell, shaped(hidden, (width * BANDS,)))
+    step_lstm(shaped(network.band_gates, (4 * width * BANDS,)), network.band_cell, shaped(hidden, (width * BANDS,)))
     _add(by_band, hidden, width, by_band, NO_FLOOR)
 
     multiply(weights.ungroup, by_band, shaped(network.ungrouped, (channels * STRIDE, BANDS)), NO_FLOOR)

@@ -6,7 +6,7 @@ from rtsep.dsp.angles import turn
 from rtsep.dsp.method_frame import MethodFrame
 from rtsep.dsp.spatial.doa import Localiser, Steering, localise, make_localiser, make_steering, steer
 from rtsep.dsp.spatial.mixture import BIRTH_SHARE, SLOTS, Mixture, fit, make_mixture, seed
-from rtsep.dsp.spatial.posterior import Posterior, find_posterior, make_posterior
+from rtsep.dsp.spatial.posterior import Posterior, find_posterior, make_posterior, want_sector
 from rtsep.dsp.spatial.tuning import PUBLISHED
 from rtsep.methods.setup import Setup
 from rtsep.runtime.jit import kernel
@@ -51,5 +51,6 @@ def fit_frame(model: FrameModel, frame: MethodFrame) -> None:
             and abs(turn(mixture.mean_deg[i], sector_deg)) <= width_deg
         ):
             target_deg, likeliest = 1.0 * mixture.mean_deg[i], 1.0 * mixture.presence[i]
-    find_posterior(model.posterior, localiser.bearing, frame.onset, mixture, target_deg, 1e-3)
+    want_sector(model.posterior, mixture, target_deg, 1e-3)
+    find_posterior(model.posterior, localiser.bearing, frame.onset, mixture)
     steer(localiser, target_deg, frame.in_use, model.steering)

@@ -1,4 +1,4 @@
-"""A microphone that other programs can choose, on PulseAudio or PipeWire."""
+"""What PulseAudio and PipeWire offer: a microphone that other programs can choose, and a copy of what they play."""
 
 import contextlib
 import os
@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from rtsep.errors import DeviceError
 
 SOURCE, SINK = "rtsep", "rtsep_feed"
-OUTPUT_DEVICE = "pulse"  # ALSA's door to the sound server, which reads PULSE_SINK
+DEVICE = "pulse"  # ALSA's door to the sound server, which reads PULSE_SINK and PULSE_SOURCE as it opens
+PLAYBACK = "@DEFAULT_MONITOR@"
 
 
 def _pactl(*arguments: str) -> str:
@@ -50,16 +51,28 @@ def ensure(rate_hz: int, channels: int) -> None:
 
 
 @contextlib.contextmanager
-def virtual_microphone(rate_hz: int, channels: int) -> Iterator[None]:
-    """While this lasts, what is played to OUTPUT_DEVICE comes out of the microphone SOURCE."""
-    previous = os.environ.get("PULSE_SINK")
+def _environment(name: str, value: str) -> Iterator[None]:
+    previous, os.environ[name] = os.environ.get(name), value
     try:
-        ensure(rate_hz, channels)
-        os.environ["PULSE_SINK"] = SINK
         yield
     finally:
-        os.environ.pop("PULSE_SINK", None)
-        os.environ.update({"PULSE_SINK": previous} if previous else {})
+        del os.environ[name]
+        os.environ.update({name: previous} if previous else {})
+
+
+def hearing_playback() -> contextlib.AbstractContextManager[None]:
+    """While this lasts, DEVICE opens for input on what the computer is playing."""
+    return _environment("PULSE_SOURCE", PLAYBACK)
+
+
+@contextlib.contextmanager
+def virtual_microphone(rate_hz: int, channels: int) -> Iterator[None]:
+    """While this lasts, what is played to DEVICE comes out of the microphone SOURCE."""
+    try:
+        ensure(rate_hz, channels)
+        with _environment("PULSE_SINK", SINK):
+            yield
+    finally:
         with contextlib.suppress(DeviceError):
             for module in reversed(_modules()):
                 _pactl("unload-module", module)

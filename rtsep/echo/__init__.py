@@ -1,0 +1,1 @@
+"""Cancelling a loudspeaker's echo, from a channel that holds what it played."""
