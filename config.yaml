@@ -48,6 +48,9 @@ smoothing: 0.5
 # Give left and right outputs that keep the talker's place.
 binaural: false
 
+# With binaural: how far alarms, calls and the talker's silences are turned down. (0 to 100)
+awareness_db: 12.0
+
 # Gain before the limiter. (-60 to 30)
 volume_db: 0.0
 
@@ -63,6 +66,9 @@ listener: null
 # Linear, or compressive. (nal-r, camfit)
 prescription: "nal-r"
 
+# In place of a prescription, a CSV of frequency,level_db_spl,left,right.
+gains: null
+
 # Compress both ears by the louder, which keeps level cues.
 link_ears: true
 
@@ -75,7 +81,10 @@ input_full_scale_db_spl: null
 # And the level that an output RMS of 1 plays at. (60 to 160)
 output_full_scale_db_spl: null
 
-# guard ends a howl; cancel also prevents it. Unset: guard if live or fitted, cancel if both. (off, guard, cancel)
+# With calibration, the greatest level: one, left,right, or a CSV by frequency. Unset: 110.
+max_output_db_spl: null
+
+# guard ends a howl; cancel also prevents it. Unset: cancel if live and fitted, else guard. (off, guard, cancel)
 feedback: null
 
 # How far the wearer's louder voice is turned down at most. (0 to 40)

@@ -22,6 +22,7 @@ ARRAY_SETTINGS = (
     "rotate_deg",
     "front_to_rear_mm",
 )
+FITTING_SETTINGS = ("audiogram", "listener", "prescription", "gains")
 LONGEST_LIST = 8
 WIDTH_DEG, WIDTH_ON_A_HEAD_DEG = 15.0, 35.0
 FILE_LATENCY_MS, LIVE_LATENCY_MS = 32.0, 8.0
@@ -150,13 +151,21 @@ class Config:
     max_attenuation_db: float = _setting(50.0, "How far the rest is turned down at most.", high=100, live=True)
     smoothing: float = _setting(0.5, "Strength of the smoothed method's cepstral smoothing.", high=1, live=True)
     binaural: bool = _setting(False, "Give left and right outputs that keep the talker's place.", kind="flag")
+    awareness_db: float = _setting(
+        12.0, "With binaural: how far alarms, calls and the talker's silences are turned down.", high=100, live=True
+    )
     volume_db: float = _setting(0.0, "Gain before the limiter.", low=-60, high=30, live=True)
     ceiling_db: float = _setting(-1.0, "The limiter's ceiling, in dB FS.", low=-60)
     audiogram: Any = _setting(
-        None, "A standard name (N3, or N3,S2 for left and right), Clarity JSON or CSV.", kind="source"
+        None, "A standard name (N3, or N3,S2 for left and right), Clarity JSON or CSV.", kind="source", live=True
     )
-    listener: str | None = _setting(None, "Whose audiogram, if the file holds several.", kind="text")
-    prescription: str = _setting("nal-r", "Linear, or compressive.", kind="choice", choices=("nal-r", "camfit"))
+    listener: str | None = _setting(None, "Whose audiogram, if the file holds several.", kind="text", live=True)
+    prescription: str = _setting(
+        "nal-r", "Linear, or compressive.", kind="choice", choices=("nal-r", "camfit"), live=True
+    )
+    gains: Any = _setting(
+        None, "In place of a prescription, a CSV of frequency,level_db_spl,left,right.", kind="source", live=True
+    )
     link_ears: bool = _setting(True, "Compress both ears by the louder, which keeps level cues.", kind="flag")
     max_gain_db: float = _setting(40.0, "The cap on prescribed gain. Raise it only with care.", high=80)
     input_full_scale_db_spl: float | None = _setting(
@@ -165,9 +174,12 @@ class Config:
     output_full_scale_db_spl: float | None = _setting(
         None, "And the level that an output RMS of 1 plays at.", low=60, high=160
     )
+    max_output_db_spl: Any = _setting(
+        None, "With calibration, the greatest level: one, left,right, or a CSV by frequency. Unset: 110.", kind="source"
+    )
     feedback: str | None = _setting(
         None,
-        "guard ends a howl; cancel also prevents it. Unset: guard if live or fitted, cancel if both.",
+        "guard ends a howl; cancel also prevents it. Unset: cancel if live and fitted, else guard.",
         kind="choice",
         choices=("off", "guard", "cancel"),
     )
@@ -200,6 +212,10 @@ class Config:
     @property
     def keeps_everyone(self) -> bool:
         return self.azimuth_deg is None and not self.follow
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.audiogram is not None or self.gains is not None
 
     def parameter(self, name: str) -> float:
         return (self.parameters or {})[name]

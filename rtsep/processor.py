@@ -19,6 +19,7 @@ from rtsep.dsp.engine import Engine
 from rtsep.dsp.telemetry import SUMMARIES, Details, Summary
 from rtsep.errors import InputError, unknown
 from rtsep.methods.table import is_code
+from rtsep.parsing.values import names_file
 from rtsep.runtime import ring
 from rtsep.runtime.cache import is_cached
 from rtsep.runtime.jit import COMPILING
@@ -91,6 +92,7 @@ class Processor:
         self.outputs: int = pipeline.hop_out.shape[1]
         self.history: dict[int, Config] = {}  # recent settings, by the version that telemetry reports
         self._setting, self._on_audio_thread = threading.RLock(), False
+        self._fitting_files: set[str] = set()  # that have been in use
         self._publish(self.config)
 
     def _fitted(self, block: ArrayLike) -> Audio:
@@ -135,9 +137,10 @@ class Processor:
         controls = controls_for(config, self.layout)
         self.plug_ins.fill(controls, config)
         self.config = config
+        self._fitting_files.update(each for each in (config.audiogram, config.gains) if names_file(each))
         if not (self._on_audio_thread and self.needs_python):
             controls.version = next(reversed(self.history), 0) + 1
-            self.history[controls.version] = config
+            self.history[controls.version] = self.plug_ins.self_contained(config)
             self.history.pop(controls.version - HISTORY, None)
             ring.overwrite(self.engine.pipeline.control_ring, as_row(controls))
 
@@ -164,10 +167,13 @@ class Processor:
             self._publish(self.plug_ins.with_parameters(config, parameters))
 
     def set_by_name(self, **changes: Any) -> None:
-        """As `set`, for changes that come from a file or a network: they can load no code."""
+        """As `set`, for changes that come from a file or a network: they load no code and no new file."""
         method = changes.get("method") or ""
         if is_code(method) and str(method) not in self.plug_ins.users_methods:
             raise InputError(f"The method {str(method)[:80]!r} is code, which only --method or Python may name.")
+        for name in ("audiogram", "gains"):
+            if names_file(changes.get(name)) and changes[name] not in self._fitting_files:
+                raise InputError(f"{name} names a new file, which only a flag, a config or Python may do.")
         self.set(**changes)
 
     @property

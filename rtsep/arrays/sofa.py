@@ -56,7 +56,11 @@ def read_sofa(path: Path) -> MicArray:
         raise InputError(f"{path}: its responses, source positions or sample rate are empty or not finite.")
     directions = sources / distances
     onsets = (np.abs(impulses) > 0.3 * np.abs(impulses).max(2, keepdims=True)).argmax(2)
-    if _is_mirrored(directions, positions, onsets + delays):
+    is_mirrored = _is_mirrored(directions, positions, onsets + delays)
+    if is_mirrored and positions[0, 1] < 0:  # the first receiver is the left ear, but older files put it on the right
+        log.warning("%s lists its left receiver at negative y. rtsep has flipped the receivers.", path.name)
+        positions = positions * [1, -1, 1]
+    elif is_mirrored:
         log.warning("%s: its azimuths run clockwise, against its own delays. rtsep has mirrored them.", path.name)
         directions *= [1, -1, 1]
     first = max(int(onsets.min() - LEAD_S * rate_hz), 0)

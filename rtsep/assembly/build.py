@@ -102,7 +102,6 @@ def controls_for(config: Config, layout: Layout) -> Controls:
         floor=10 ** (-config.max_attenuation_db / 20),
         least_gain=RECOGNITION_GAIN if config.profile == "recognition" else 0.0,
         volume=10 ** (config.volume_db / 20),
-        ceiling=10 ** (config.ceiling_db / 20),
     )
 
 
@@ -158,7 +157,12 @@ def build(config: Config, layout: Layout, parts: int = 1) -> Pipeline:
         hop_out=zeros(hop, parts * outputs),
         analysis=make_analysis(analysis_window, hop, timing.rate_hz, columns, np.tile(array.trims, parts)),
         health=make_health(
-            spacings(array.positions), layout.references, columns, array.width * array.rotating_slots, step_s
+            spacings(array.positions),
+            layout.references,
+            columns,
+            array.width * array.rotating_slots,
+            bool(array.head),
+            step_s,
         ),
         located=array.located,
         channels=make_channels(array.mics, step_s),

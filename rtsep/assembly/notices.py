@@ -4,7 +4,7 @@ import logging
 
 from rtsep.arrays.layout import Layout
 from rtsep.assembly.plug_ins import PlugIns
-from rtsep.dsp.health import COPY, DEAD, FAULTS, WELL
+from rtsep.dsp.health import COPY, DEAD, FAULTS, WELL, WIND
 from rtsep.dsp.pipeline import Pipeline
 
 MOST_MESSAGES = 5  # about any one thing
@@ -72,6 +72,7 @@ class Notices:
                 if fault != before:
                     action = {
                         WELL: "has recovered, and is used again.",
+                        WIND: "is in the wind, and is left out until that drops.",
                         COPY: "is a copy of another. Is this a raw microphone?",
                     }
                     left_out = (

@@ -12,7 +12,7 @@ from typing import Any
 
 import numba
 
-from rtsep.dsp.controls import AFTER_RENDER, AFTER_SYNTHESIS, ESTIMATE, Hook
+from rtsep.dsp.controls import AFTER_RENDER, BEFORE_LIMITER, ESTIMATE, Hook
 from rtsep.dsp.faults import NOT_FINITE, Fault
 from rtsep.dsp.method_driver import MethodDriver, drive_method, with_complex_fields
 from rtsep.dsp.parameter import Parameter
@@ -131,7 +131,7 @@ class PlugIn:
         frame = make_stage_frame(timing.all_frequency_hz, pipeline.analysis.spectra[: setup.mics], outputs)
         for name, argument, point, drive, driven in (
             ("process", frame, AFTER_RENDER, drive_process, pipeline.renderer.spectra),
-            ("process_output", pipeline.samples[:outputs], AFTER_SYNTHESIS, drive_process_output, pipeline.samples),
+            ("process_output", pipeline.samples[:outputs], BEFORE_LIMITER, drive_process_output, pipeline.samples),
         ):
             if hasattr(self.state, name):
                 call = self._bind(name, argument)

@@ -14,6 +14,8 @@ from rtsep.dsp.faults import Fault
 from rtsep.dsp.parameter import LiveSetting
 from rtsep.dsp.pipeline import Pipeline
 from rtsep.errors import InputError, PlugInError, unknown
+from rtsep.hearing.fitting import is_calibrated
+from rtsep.hearing.output_limit import ceilings
 from rtsep.methods import table
 from rtsep.methods.models import own_models
 from rtsep.methods.setup import Setup
@@ -21,10 +23,13 @@ from rtsep.runtime.calls import compiled_call
 from rtsep.runtime.uncompiled import address_of
 
 if TYPE_CHECKING:
+    from rtsep.assembly.hearing_aid import Fittings
     from rtsep.hearing.aid import Aid
 
 MOST_STAGES = 8
 RECONSTRUCTION = "rtsep.methods.weiss_ellis.reconstruct:make_reconstruction"
+AWARENESS = "rtsep.hearing.awareness:make_awareness"
+OWN_STEPS = (RECONSTRUCTION, AWARENESS)  # that follow any method
 _MODELS_NEED = {
     "rvm": "--method rvm",
     "gmm": "--reconstruct",
@@ -59,6 +64,8 @@ class PlugIns:
         self._all: list[PlugIn] = []
         self._methods: list[tuple[Any, PlugIn]] = []  # each as it was given
         self._aid: PlugIn | None = None
+        self._fittings: Fittings | None = None
+        self.ceilings: list[float] = ceilings(config).tolist()
         self._stages = [self._new(f"The stage {table.name_of(stage)}") for stage in stages]
         for plug_in, stage in zip(self._stages, stages, strict=True):
             plug_in.load_stage(stage, Setup(config, layout), pipeline)
@@ -105,15 +112,14 @@ class PlugIns:
         return echo
 
     def _hearing_aid(self, config: Config) -> list[PlugIn]:
-        if not self._aid and (
-            config.audiogram is not None or config.own_voice_db or config.feedback not in (None, "off")
-        ):
-            from rtsep.assembly.hearing_aid import aid_hooks, make_aid  # most runs need none of it
+        is_needed = config.is_fitted or is_calibrated(config) or config.own_voice_db
+        if not self._aid and (is_needed or config.feedback not in (None, "off")):
+            from rtsep.assembly.hearing_aid import Fittings, aid_hooks, make_aid  # most runs need none of it
 
             aid = self._new("The hearing aid")
             aid.state = make_aid(config, self._layout, self._pipeline)
             aid.hooks, aid.parameters = aid_hooks(aid.state, self._pipeline), parameters_of(aid.state)
-            self._aid = aid
+            self._aid, self._fittings = aid, Fittings(aid.state)
         return [self._aid] if self._aid else []
 
     def in_use(self, config: Config) -> list[PlugIn]:
@@ -121,6 +127,8 @@ class PlugIns:
         methods = [self._method(config.method, config)]
         if config.reconstruct and not table.row_for(config.method).raw_input:
             methods.append(self._method(RECONSTRUCTION, config))
+        if config.binaural and not table.row_for(config.method).raw_input:
+            methods.append(self._method(AWARENESS, config))
         return [*methods, *self._echo, *self._stages, *self._hearing_aid(config)]
 
     @property
@@ -129,13 +137,13 @@ class PlugIns:
 
     def fade_in(self) -> None:
         """Bring a fitting's gain up from nothing again."""
-        if self.aid and self.aid.fitted:
+        if self.aid and self.aid.loop.gain_db.any():
             self.aid.now.fade = 0.0
 
     @property
     def users_methods(self) -> dict[str, Any]:
         """Those that were given as code and are loaded, by name."""
-        given = (method for method, _ in self._methods if table.is_code(method) and method is not RECONSTRUCTION)
+        given = (method for method, _ in self._methods if table.is_code(method) and method not in OWN_STEPS)
         return {table.name_of(method): method for method in given}
 
     def declared(self, config: Config) -> dict[str, Setting]:
@@ -169,6 +177,10 @@ class PlugIns:
         plug_ins = self.in_use(config)
         controls.method = self._all.index(plug_ins[0])
         controls.raw_input = table.row_for(config.method).raw_input
+        controls.ceilings[:] = self.ceilings
+        if self._fittings:
+            self._fittings.load(config)
+            controls.fitting = self._fittings.table
         set_hooks(controls, [hook for plug_in in plug_ins for hook in plug_in.hooks])
         parameters = [item for plug_in in plug_ins for item in plug_in.parameters.items()]
         if len(parameters) > MOST_PARAMETERS:
@@ -178,6 +190,10 @@ class PlugIns:
             value = getattr(config, parameter.name) if isinstance(parameter, LiveSetting) else config.parameter(name)
             controls.parameter_address[index] = address_of(parameter.record)
             controls.parameter_value[index] = self._values[parameter] = value
+
+    def self_contained(self, config: Config) -> Config:
+        """The settings that were last filled in, with the fitting written out in place of its files' names."""
+        return config.replace(**self._fittings.written_out) if self._fittings and config.is_fitted else config
 
     def check(self) -> None:
         """Raise the error of a plug-in that has failed."""

@@ -13,7 +13,7 @@ from rtsep.errors import RtsepError
 
 COMMANDS = (
     "bench", "calibrate", "check", "demo", "devices", "evaluate", "fit", "latency", "listen", "locate", "process",
-    "simulate", "train",
+    "simulate", "testbox", "train",
 )  # fmt: skip
 INTERRUPTED = 130
 
@@ -21,7 +21,7 @@ INTERRUPTED = 130
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="rtsep")
 def rtsep() -> None:
-    """Point a microphone array at a talker and hear that talker. Try `rtsep demo` first."""
+    """Hear everyone who speaks, or one chosen talker, over the rest. Try `rtsep demo` first."""
 
 
 for _name in COMMANDS:

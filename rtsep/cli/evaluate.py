@@ -62,6 +62,12 @@ def _scenes(paths: Sequence[Path], target: Path | None, rest: Sequence[Path], co
 @click.option(
     "--report", "--html", "report", type=options.PATH, help="Write an HTML report, with spectrograms and players."
 )
+@click.option(
+    "--dome",
+    type=click.Choice(["closed", "vented", "open"]),
+    default="closed",
+    help="Measure at the eardrum, behind an earpiece that lets the room in.",
+)
 @options.stages
 @options.as_json
 @options.settings([name for name in SETTINGS if name != "method"])
@@ -72,6 +78,7 @@ def command(
     methods: tuple[str, ...],
     vary: tuple[str, ...],
     report: Path | None,
+    dome: str,
     stages: tuple[str, ...],
     as_json: bool,
     config: Config,
@@ -91,7 +98,7 @@ def command(
         for done, scene in enumerate(_scenes(paths, target, rest, config), 1):
             chosen = ",".join(methods) or (ARRAY_METHODS if scene.array.mics > 1 else MONO_METHODS)
             trials, figures = {}, {}
-            for label, trial, row in evaluate(scene, _variants(config, chosen, vary), stages):
+            for label, trial, row in evaluate(scene, _variants(config, chosen, vary), stages, dome):
                 trials[label], figures[label] = trial, row
                 by_label[label].append(row)
             by_scene.append({"scene": scene.name, "results": figures})

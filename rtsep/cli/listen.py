@@ -52,7 +52,7 @@ def command(
 
     if stats_path:
         check_writable(stats_path)
-    if config.audiogram is not None:
+    if config.is_fitted:
         print_gains(config, err=True)
     with contextlib.ExitStack() as stack:
         try:

@@ -83,7 +83,7 @@ def command(
         replay = paths[0], held
         paths = [paths[0] / recorder.INPUT]
     options.announce(config)
-    if config.audiogram is not None:
+    if config.is_fitted:
         print_gains(config, err=True)
     to_folder = len(names) > 1 and (
         names[-1].endswith(("/", os.sep)) or out.is_dir() or (len(paths) > 1 and out != PIPE and not out.suffix)
@@ -99,7 +99,10 @@ def command(
     elif to_folder:
         return _each_file(paths, out, config, jobs, stages)
     elif len(names) > 1:
-        processing.check_apart([*paths, config.array, config.audiogram, config.model], [out, tracks])
+        processing.check_apart(
+            [*paths, config.array, config.audiogram, config.gains, config.max_output_db_spl, config.model],
+            [out, tracks],
+        )
         format = Format(raw, rate_hz, channels or array_for(config).width) if raw and rate_hz else None
         try:
             with open_source(paths, format) as source, progress(source.name, source.frames) as advance:

@@ -11,6 +11,7 @@ from typing import Any
 from pythonosc.osc_message_builder import build_msg
 from pythonosc.osc_packet import OscPacket, ParseError
 
+from rtsep.config import FITTING_SETTINGS
 from rtsep.control.session import Session, pick
 from rtsep.errors import InputError, RtsepError, unknown
 from rtsep.parsing import values
@@ -56,7 +57,7 @@ def reports(session: Session, sent: dict[str, Any]) -> Iterator[tuple[str, list[
     if settings.pop("follow") and settings["azimuth_deg"] is None:
         settings["azimuth_deg"] = "follow"
     for name, value in settings.items():
-        if sent.get(name, "unsent") == value:
+        if sent.get(name, "unsent") == value or name in FITTING_SETTINGS:  # a blind comparison stays blind
             continue
         sent[name] = value
         if name == "azimuth_deg" and not isinstance(value, float):

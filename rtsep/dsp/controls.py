@@ -15,8 +15,8 @@ from rtsep.runtime.native import call, shaped
 from rtsep.runtime.records import Record, dtype_of, fixed
 from rtsep.runtime.ring import Ring, latest, waiting
 
-BEFORE_ANALYSIS, BEFORE_ESTIMATE, ESTIMATE, AFTER_RENDER, AFTER_SYNTHESIS, AFTER_LIMITER = range(6)  # the points
-MOST_HOOKS, MOST_PARAMETERS, MOST_IGNORED = 26, 48, 8
+BEFORE_ANALYSIS, BEFORE_ESTIMATE, ESTIMATE, AFTER_RENDER, AFTER_SYNTHESIS, BEFORE_LIMITER, AFTER_LIMITER = range(7)
+MOST_HOOKS, MOST_PARAMETERS, MOST_IGNORED = 28, 48, 8
 
 Hook = tuple[int, Call]  # a point, and what is called there
 
@@ -35,7 +35,8 @@ class Controls(Record):
     floor: float = 0.0  # share of the plain microphone in the output
     least_gain: float = 0.0  # on the beam
     volume: float = 1.0
-    ceiling: float = 1.0
+    ceilings: Real1 = fixed(2)  # left and right
+    fitting: int = 0  # which of the compressor's tables
     hooks: int = 0
     hook_point: Whole1 = fixed(MOST_HOOKS, np.int64)
     hook_function: Whole1 = fixed(MOST_HOOKS, np.int64)

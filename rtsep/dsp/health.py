@@ -11,12 +11,15 @@ from rtsep.runtime.jit import Real1, Real2, Real3, Whole1, Whole2, aligned, deca
 from rtsep.runtime.lanes import LANES, conj, norm, span, splat, total
 from rtsep.runtime.records import Record
 
-FAULTS = ("", "dead", "far louder than the others", "unlike its neighbours", "a copy of another")
-WELL, DEAD, LOUD, UNLIKE, COPY = range(len(FAULTS))
+FAULTS = ("", "dead", "far louder than the others", "unlike its neighbours", "a copy of another", "in the wind")
+WELL, DEAD, LOUD, UNLIKE, COPY, WIND = range(len(FAULTS))
 
 QUIET_DB, LOUD_DB, MARGIN_DB = 22.0, 18.0, 5.0  # from the middle microphone; a faulty one must come this much closer
 UNLIKE_BELOW, ALIKE_ABOVE = 0.25, 0.7  # correlation below 500 Hz, where neighbours hear nearly the same
 LOW_BINS = 16
+SHADOW_DB, BESIDE_DB = 25.0, 8.0  # a head adds this much, unless a microphone differs so from the one beside it
+WIND_SHARE = 0.85  # of its power lies below 500 Hz
+WIND_BELOW, WIND_DB = 0.5, 6.0  # wind is unlike at each microphone, and louder than where there is none
 FAIL_S, RECOVER_S = 0.12, 0.5  # of evidence: less would drop a microphone for a tap, and more lets a fault be heard
 LIKENESS_S, USUAL_S = 0.2, 1.0
 SPARE_SLOT_SHARE, ROTATION_STEPS = 1e-3, 3
@@ -37,6 +40,7 @@ class Health(NamedTuple):
     step_s: float
     likeness_memory: float
     slots: int  # that may rotate, or 0
+    on_a_head: bool
     home_references: Whole1  # (outputs,)
     home_columns: Whole1  # (signals,)
     nearest: Whole2  # (mics, mics) all microphones by their distance from each
@@ -48,16 +52,24 @@ class Health(NamedTuple):
     contrary_s: Real1  # (mics,) how long the evidence has been against `fault`
     products: Real2  # (mics, 3) smoothed: with its two nearest neighbours, and with itself
     likeness: Real1  # (mics,)
+    power: Real1  # (mics,) smoothed as the products are
+    calm_db: Real1  # (mics,) the level, or SILENT_DB in wind
 
 
 def make_health(
-    spacings: NDArray[np.floating], references: list[int], columns: list[int], slots: int, step_s: float
+    spacings: NDArray[np.floating],
+    references: list[int],
+    columns: list[int],
+    slots: int,
+    on_a_head: bool,
+    step_s: float,
 ) -> Health:
     mics = len(spacings)
     return Health(
         step_s=step_s,
         likeness_memory=decay_per_step(step_s, LIKENESS_S),
         slots=slots,
+        on_a_head=on_a_head,
         home_references=aligned(references, np.int64),
         home_columns=aligned(columns, np.int64),
         nearest=aligned(np.argsort(spacings, kind="stable"), np.int64),
@@ -69,6 +81,8 @@ def make_health(
         contrary_s=zeros(mics),
         products=zeros(mics, 3),
         likeness=zeros(mics),
+        power=zeros(mics),
+        calm_db=zeros(mics),
     )
 
 
@@ -114,21 +128,45 @@ def _middle(values: Real1, least: float, tie_break: float) -> float:
 
 
 @kernel
-def _compare_neighbours(health: Health, spectra: Real3, scale: float) -> None:
+def _compare_neighbours(health: Health, spectra: Real3, levels: Levels, scale: float) -> None:
     mics, products = health.fault.size, health.products
     for m in range(mics):
         for which in range(3):
-            other, product = health.nearest[m, (which + 1) % 3], splat(0.0)
+            other, product = health.nearest[m, min((which + 1) % 3, mics - 1)], splat(0.0)
             for start in range(0, LOW_BINS, LANES):
                 product += (spectra[m, :, span(start)] * conj(spectra[other, :, span(start)])).real
             products[m, which] = health.likeness_memory * products[m, which] + total(product) * scale
+        health.power[m] = health.likeness_memory * health.power[m] + levels.mic_power[m] * levels.power.size * scale
     for m in range(mics):
         best = -1.0
         for which in range(2):
-            other = health.nearest[m, which + 1]
+            other = health.nearest[m, min(which + 1, mics - 1)]
             both = math.sqrt(1.0 * products[m, 2] * products[other, 2]) + 1e-30
-            best = max(best, products[m, which] / both if health.fault[other] in (WELL, COPY) else UNLIKE_BELOW + 0.2)
+            best = max(
+                best, products[m, which] / both if health.fault[other] in (WELL, COPY, WIND) else UNLIKE_BELOW + 0.2
+            )
         health.likeness[m] = best
+
+
+@kernel
+def _find_wind(health: Health) -> bool:
+    """Fill `calm_db`. True if the calm microphones agree with each other, and so can do without the rest."""
+    level_db, sheltered_db, agree = health.level_db, math.inf, False
+    for m in range(level_db.size):
+        is_alike = health.likeness[m] > ALIKE_ABOVE
+        if is_alike or (level_db.size == 2 and health.on_a_head):
+            sheltered_db, agree = min(sheltered_db, level_db[m]), agree or is_alike
+    for m in range(level_db.size):
+        is_rumble = health.products[m, 2] > WIND_SHARE * health.power[m] and health.likeness[m] < WIND_BELOW
+        health.calm_db[m] = SILENT_DB if is_rumble and level_db[m] > sheltered_db + WIND_DB > SILENT_DB else level_db[m]
+    return agree
+
+
+@kernel
+def _allowance_db(health: Health, m: int) -> float:
+    """How much further than usual a microphone's level may be from the middle one."""
+    beside = health.nearest[m, 1] if health.fault.size > 2 else m
+    return SHADOW_DB if health.on_a_head and abs(health.level_db[m] - health.level_db[beside]) < BESIDE_DB else 0.0
 
 
 @kernel
@@ -164,14 +202,17 @@ def examine(health: Health, spectra: Real3, levels: Levels) -> bool:
         return False
     usual_db = middle_db if math.isnan(health.usual.level_db) else health.usual.level_db
     health.usual.level_db = usual_db + health.step_s / USUAL_S * (middle_db - usual_db)
-    if mics > 2:
-        _compare_neighbours(health, spectra, 10 ** (-middle_db / 10))
+    _compare_neighbours(health, spectra, levels, 10 ** (-middle_db / 10))
+    can_shelter = _find_wind(health)
+    middle_db = _middle(health.calm_db, SILENT_DB, usual_db)
     others_alike = mics > 2 and _middle(health.likeness, -2.0, math.nan) > ALIKE_ABOVE
     for m in range(mics):
-        margin_db, seems = MARGIN_DB if fault[m] else 0.0, WELL
+        margin_db, seems = (MARGIN_DB if fault[m] else 0.0) - _allowance_db(health, m), WELL
         for other in range(m):
             seems = COPY if levels.mic_power[other] == levels.mic_power[m] else seems
-        if level_db[m] < middle_db - QUIET_DB + margin_db:
+        if health.calm_db[m] < level_db[m]:
+            seems = WIND if can_shelter else WELL
+        elif level_db[m] < middle_db - QUIET_DB + margin_db:
             seems = DEAD
         elif level_db[m] > middle_db + LOUD_DB - margin_db:
             seems = LOUD

@@ -37,16 +37,18 @@ def make_limiter(rate_hz: int, hop: int, volume: float) -> Limiter:
 
 
 @kernel
-def limit(limiter: Limiter, samples: Real2, outputs: int, volume: float, ceiling: float) -> None:
-    """Scale `samples` (signals, hop) in place. The first `outputs` set the gain; any parts after them follow it."""
+def limit(limiter: Limiter, samples: Real2, outputs: int, volume: float, ceilings: Real1) -> None:
+    """Scale `samples` (signals, hop) in place. The first `outputs` set the gain; any parts after them follow it.
+
+    `ceilings` are the left output's and the right's.
+    """
     hop, gains = samples.shape[1], limiter.gains
-    ceiling *= MARGIN
     before = limiter.held.volume
     limiter.held.volume += limiter.glide * (volume - before)
     slope = (limiter.held.volume - before) / hop
     over = 0
     for signal in range(len(samples)):
-        row = samples[signal]
+        row, ceiling = samples[signal], MARGIN * ceilings[min(signal, 1)]
         for n in range(hop):
             value = row[n] * (before + slope * n)
             row[n] = value if math.fabs(value) < 1e30 else 0.0
@@ -57,6 +59,7 @@ def limit(limiter: Limiter, samples: Real2, outputs: int, volume: float, ceiling
     for n in range(hop - 1, -1, -1):
         allowed += limiter.attack
         for output in range(outputs):
+            ceiling = MARGIN * ceilings[min(output, 1)]
             allowed = min(allowed, ceiling / max(math.fabs(samples[output, n]), ceiling))
         gains[n] = allowed
     gain = limiter.held.reduction

@@ -9,6 +9,7 @@ from rtsep.dsp.controls import (
     AFTER_SYNTHESIS,
     BEFORE_ANALYSIS,
     BEFORE_ESTIMATE,
+    BEFORE_LIMITER,
     ESTIMATE,
     Controls,
     receive,
@@ -122,7 +123,8 @@ def process_hop(p: Pipeline) -> None:
     run_hooks(controls, AFTER_RENDER)
     synthesise(p.synthesis, p.renderer.spectra, p.samples)
     run_hooks(controls, AFTER_SYNTHESIS)
-    limit(p.limiter, p.samples, p.levels.references.size, controls.volume, controls.ceiling)
+    run_hooks(controls, BEFORE_LIMITER)
+    limit(p.limiter, p.samples, p.levels.references.size, controls.volume, controls.ceilings)
     run_hooks(controls, AFTER_LIMITER)
     for signal in range(len(p.samples)):
         for n in range(len(p.hop_out)):

@@ -36,8 +36,8 @@ def check_unused(folder: Path) -> None:
 
 
 def _self_contained(processor: Processor, folder: Path) -> Config:
-    """The settings, with every file that they name copied into `folder`."""
-    config, array = processor.config, processor.layout.array
+    """The settings, with every file that they name written out, or copied into `folder`."""
+    config, array = processor.plug_ins.self_contained(processor.config), processor.layout.array
     copies: dict[str, Any] = {}
     for name, setting in SETTINGS.items():
         value = getattr(config, name)
@@ -58,7 +58,11 @@ class Recorder:
         check_unused(folder)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / CONFIG).write_text(_self_contained(processor, folder).to_yaml(), encoding="utf-8")
-        self.folder, self._processor, self._config = folder, processor, processor.config
+        self.folder, self._processor, self._config = (
+            folder,
+            processor,
+            processor.plug_ins.self_contained(processor.config),
+        )
         self._first = self._count = processor.records(0)[0]
         self._early, self._files = processor.delay_samples, contextlib.ExitStack()
         self._input, self._output = self._audio(INPUT, processor.channels), self._audio(OUTPUT, processor.outputs)

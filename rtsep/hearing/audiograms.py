@@ -1,7 +1,6 @@
 """Hearing thresholds for each ear: a standard name, a Clarity listeners file, or a CSV."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from rtsep.arrays.heads import Floats
 from rtsep.errors import InputError, unknown
-from rtsep.parsing import values
+from rtsep.hearing.ear_tables import SIDES, Columns, curve, read_columns, value_at
 from rtsep.parsing.storage import read_text
-from rtsep.parsing.tables import read_table
+from rtsep.parsing.values import names_file
 
 # Bisgaard, Vlaming and Dahlquist (2010), in dB HL.
 _STANDARD_HZ = (250, 375, 500, 750, 1000, 1500, 2000, 3000, 4000, 6000)
@@ -30,32 +29,18 @@ STANDARD = {
 }
 
 
+NONE = "NONE"  # in place of a name, for an ear that is not fitted
+
+
 class Audiogram(NamedTuple):
     frequency_hz: Floats
     loss_db: Floats
 
     def at(self, frequency_hz: ArrayLike) -> Floats:
-        """Linear over log frequency, with the end values held."""
-        return np.interp(np.log(np.asarray(frequency_hz, float)), np.log(self.frequency_hz), self.loss_db)
+        return value_at(np.array(self), frequency_hz)
 
 
-def _ear(name: str, frequencies: Any, losses: Any) -> Audiogram:
-    if len(values.listed(name, frequencies)) != len(values.listed(name, losses)):
-        raise InputError(f"{name} has {len(losses)} thresholds for {len(frequencies)} frequencies.")
-    points = sorted(
-        (
-            values.number(f"{name}: a frequency in Hz", frequency, 50, 20_000),
-            values.number(f"{name}: a threshold in dB HL", loss, -20, 130),
-        )
-        for frequency, loss in zip(frequencies, losses, strict=True)
-        if loss is not None
-    )
-    if len(points) < 2 or len(dict(points)) < len(points):
-        raise InputError(f"{name} needs thresholds at two frequencies or more, each given once.")
-    return Audiogram(*np.array(points).T)
-
-
-def _read_json(path: Path, listener: str | None) -> tuple[Audiogram, Audiogram]:
+def _read_json(path: Path, listener: str | None) -> dict[str, Any]:
     try:
         file = json.loads(read_text(path))
         listeners = {"": file} if "audiogram_cfs" in file else dict(file)
@@ -67,53 +52,39 @@ def _read_json(path: Path, listener: str | None) -> tuple[Audiogram, Audiogram]:
         if listener is not None and listener not in listeners:
             raise unknown(f"listener in {path.name}", listener, list(listeners)[:200])
         entry = listeners[next(iter(listeners)) if listener is None else listener]
-        left, right = (
-            _ear(f"{path}, audiogram_levels_{side}", entry["audiogram_cfs"], entry[f"audiogram_levels_{side}"])
-            for side in "lr"
-        )
+        return {"frequency": entry["audiogram_cfs"]} | {side: entry[f"audiogram_levels_{side[0]}"] for side in SIDES}
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(
             f"{path} is not a Clarity listeners file: {f'it has no {error}' if isinstance(error, KeyError) else error}."
         ) from None
-    return left, right
 
 
-def _read_csv(path: Path) -> tuple[Audiogram, Audiogram]:
-    table = read_table(path)
-    patterns = {"frequency": r"freq|k?hz\b|f\b", "left": r"left|l\b", "right": r"right|r\b"}
-    words = [name.replace("_", " ") for name in table.header]
-    found = {
-        key: [index for index, name in enumerate(words) if re.search(rf"\b({pattern})", name)]
-        for key, pattern in patterns.items()
-    }
-    if not table.header and table.width == 3:
-        found = {key: [index] for index, key in enumerate(patterns)}
-    if any(len(indices) != 1 for indices in found.values()) or len({indices[0] for indices in found.values()}) < 3:
-        raise InputError(f"{path}: give one row for each frequency, right under the header frequency,left,right.")
-    (frequency,), (left,), (right,) = found.values()
-    scale = 1000 if table.header and "khz" in table.header[frequency] else 1
-    frequencies = [scale * value for value in table.full_column(frequency)]
-    return _ear(f"{path}, left", frequencies, table.column(left)), _ear(
-        f"{path}, right", frequencies, table.column(right)
-    )
-
-
-def load_audiograms(source: object, listener: str | None = None) -> tuple[Audiogram, Audiogram]:
-    """Left and right. `source` is a file, a standard name, or two names with a comma between."""
-    path = Path(str(source)).expanduser()
-    if path.suffix:
-        return _read_json(path, listener) if path.suffix.lower() == ".json" else _read_csv(path)
-    names = [
-        str(name).strip().upper() for name in (source if isinstance(source, list | tuple) else str(source).split(","))
-    ]
-    if len(names) not in (1, 2) or not STANDARD.keys() >= set(names):
+def _standard(source: object) -> dict[str, Any]:
+    given = source if isinstance(source, list | tuple) else str(source).split(",")
+    names = [str(name).strip().upper() for name in given]
+    if len(names) not in (1, 2) or not {*STANDARD, NONE} >= set(names):
         raise InputError(
             f"Unknown audiogram {str(source)[:40]!r}. "
-            f"Give a file, one of {', '.join(STANDARD)}, or left,right such as N3,S2."
+            f"Give a file, one of {', '.join(STANDARD)}, or left,right such as N3,S2 or N3,none."
         )
-    left, right = (
-        Audiogram(np.array(_STANDARD_HZ, float), np.array(STANDARD[name], float)) for name in (names[0], names[-1])
-    )
-    return left, right
+    ears = zip(SIDES, (names[0], names[-1]), strict=True)
+    return {"frequency": list(_STANDARD_HZ)} | {side: list(STANDARD[name]) for side, name in ears if name != NONE}
+
+
+def audiogram_columns(source: object, listener: str | None = None) -> Columns:
+    """`source` is a file, columns written out, a standard name, or two names with a comma between."""
+    if isinstance(source, dict):
+        return read_columns(source, "audiogram")
+    if not names_file(source):
+        return read_columns(_standard(source), "audiogram")
+    path = Path(str(source)).expanduser()
+    return read_columns(_read_json(path, listener) if path.suffix.lower() == ".json" else path, str(path))
+
+
+def load_audiograms(source: object, listener: str | None = None) -> list[Audiogram | None]:
+    """Left and right, with None for an ear that has no thresholds."""
+    columns, name = audiogram_columns(source, listener), source if names_file(source) else "audiogram"
+    ears = [curve(f"{name}, {side} (dB HL)", columns["frequency"], columns[side], (-20, 130)) for side in SIDES]
+    return [None if ear is None else Audiogram(*ear) for ear in ears]

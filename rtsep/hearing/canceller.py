@@ -2,10 +2,9 @@
 
 The paths are filters in time, so they add no delay. They adapt in frequency, each bin by a Kalman gain. That whitens
 the talker and slows adaptation while they are loud. What correlation is left would bias the paths, so the output is
-shifted by a few hertz. Low frequencies, where a shift is audible and a hearing aid does not howl, are left alone.
+shifted by a few hertz, and only the bins where it is shifted adapt.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,36 +12,29 @@ import numpy as np
 from rtsep.dsp.stft import LOUDEST
 from rtsep.runtime.fft import Fourier, make_forward, make_inverse, transform
 from rtsep.runtime.jit import Real1, Real2, Real3, Whole1, aligned, kernel, zeros
-from rtsep.runtime.lanes import LANES, conj, copy, maximum, minimum, norm, pair, span, splat, total
+from rtsep.runtime.lanes import LANES, conj, copy, maximum, minimum, norm, span, splat, total
 from rtsep.runtime.native import shaped
-from rtsep.runtime.records import Record
 
 FIRST_VARIANCE, DRIFT, LEAST_DRIFT = 0.003, 2e-4, 1e-8  # squared path gain: at the start, and gained each step
-SHIFT_HZ, EDGE_HZ = 12.0, (500.0, 800.0)
+LOWEST_HZ = 800.0
 MOST_VARIANCE = 1.0
 ERROR_MEMORY = 0.8
 IDLE_STEP = 0.35  # at taps where no path has been found
 
 
-class Shift(Record):
-    phase: float = 0.0
-
-
 class Canceller(NamedTuple):
     forward: Fourier
     inverse: Fourier
-    turn: float  # of the frequency shift, in radians a hop
-    shift: Shift
-    shifted: Real1  # (taps / 2,) share of each output bin that is shifted
-    adapted: Real1  # (taps,) and whether each of the paths' bins adapts
+    adapted: Real1  # (taps,) whether each of the paths' bins adapts
     columns: Whole1  # (mics,) of the input
     played: Real2  # (outputs, 2 * taps + hop) ending with the hop that is sounding now
-    errors: Real2  # (mics, taps)
+    errors: Real2  # (mics, 2 * taps)
     paths: Real3  # (mics, outputs, taps), the longest delay first
     variance: Real3  # (mics, outputs, taps) of each bin of each path
     error_power: Real2  # (mics, taps)
     sources: Real3  # (outputs, 2, taps) spectra of `played`
     taper: Real1  # (taps,)
+    ramp: Real1  # (2 * taps,) with the taper's power
     steps: Real1  # (taps,) scratch
     gain: Real1  # (taps,) scratch
     samples: Real1  # (2 * taps,) scratch
@@ -52,22 +44,19 @@ class Canceller(NamedTuple):
 
 def make_canceller(columns: Whole1, outputs: int, taps: int, hop: int, rate_hz: int) -> Canceller:
     mics, frequency_hz = columns.size, (np.arange(taps) + 0.5) * rate_hz / 2 / taps
-    shifted = np.interp(frequency_hz[::2], EDGE_HZ, (0, 1))
     return Canceller(
         forward=make_forward(2 * taps),
         inverse=make_inverse(2 * taps),
-        turn=2 * math.pi * SHIFT_HZ * hop / rate_hz,
-        shift=Shift(),
-        shifted=aligned(shifted),
-        adapted=aligned(frequency_hz > EDGE_HZ[1]),
+        adapted=aligned(frequency_hz > LOWEST_HZ),
         columns=columns,
         played=zeros(outputs, 2 * taps + hop),
-        errors=zeros(mics, taps),
+        errors=zeros(mics, 2 * taps),
         paths=zeros(mics, outputs, taps),
         variance=aligned(np.full((mics, outputs, taps), FIRST_VARIANCE)),
         error_power=zeros(mics, taps),
         sources=zeros(outputs, 2, taps),
         taper=aligned(np.hanning(taps + 2)[1:-1]),
+        ramp=aligned(np.linspace(0, 0.75, 2 * taps)),
         steps=zeros(taps),
         gain=zeros(taps),
         samples=zeros(2 * taps),
@@ -80,17 +69,6 @@ def make_canceller(columns: Whole1, outputs: int, taps: int, hop: int, rate_hz: 
 def _append(history: Real1, fresh: Real1) -> None:
     copy(history[fresh.size :], history)
     copy(fresh, history[history.size - fresh.size :])
-
-
-@kernel
-def shift(canceller: Canceller, spectra: Real3) -> None:
-    """Raise the output's frequencies slightly, alike in both ears, so that it no longer correlates with the talker."""
-    canceller.shift.phase = (canceller.shift.phase + canceller.turn) % (2 * math.pi)
-    cos, sin = math.cos(canceller.shift.phase), math.sin(canceller.shift.phase)
-    for signal in range(len(spectra)):
-        for start in range(0, spectra.shape[2], LANES):
-            share = canceller.shifted[span(start)]
-            spectra[signal, :, span(start)] *= pair(1 + share * (cos - 1), share * sin)
 
 
 @kernel
@@ -145,12 +123,17 @@ def adapt(canceller: Canceller, share: float) -> None:
     for m in range(mics):
         for start in range(0, taps, LANES):
             k = span(start)
-            samples[k], samples[span(taps + start)] = 0.0, canceller.errors[m, k] * canceller.taper[k]
+            samples[k], samples[span(taps + start)] = 0.0, canceller.errors[m, span(taps + start)] * canceller.taper[k]
         transform(canceller.forward, samples, shaped(error, (2 * taps,)))
+        # The error's power is taken with an abrupt end, as the sources' is. A tone then leaks alike into both, and
+        # its skirts are not taken for feedback with nothing to hide it.
+        for start in range(0, 2 * taps, LANES):
+            samples[span(start)] = canceller.errors[m, span(start)] * canceller.ramp[span(start)]
+        transform(canceller.forward, samples, shaped(gradient, (2 * taps,)))
         for start in range(0, taps, LANES):
             k = span(start)
-            power = canceller.error_power[m, k]
-            power = maximum(ERROR_MEMORY * power + (1 - ERROR_MEMORY) * norm(error[:, k]), 0.5 * norm(error[:, k]))
+            power, latest = canceller.error_power[m, k], norm(gradient[:, k])
+            power = maximum(ERROR_MEMORY * power + (1 - ERROR_MEMORY) * latest, 0.5 * latest)
             canceller.error_power[m, k], expected = power, 4 * power + 1e-20
             for output in range(outputs):
                 expected += canceller.variance[m, output, k] * norm(sources[output, :, k])

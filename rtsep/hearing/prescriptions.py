@@ -8,7 +8,8 @@ from rtsep.hearing.audiograms import Audiogram
 CENTRES_HZ = np.array([125.0, 250, 500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 8000])
 NORMAL_SPEECH_DB = 65.0
 
-_NAL_R_HZ, _NAL_R_DB = (250, 500, 1000, 2000, 4000, 6000), (-17, -8, 1, -1, -2, -2)
+_NAL_R_HZ = (250, 500, 750, 1000, 1500, 2000, 3000, 4000, 6000)
+_NAL_R_DB = (-17, -8, -3, 1, 1, -1, -2, -2, -2)
 _CAMFIT_DB = np.array([-11, -10, -8, -6, 0, -1, 1, -1, 0, 1, 1])
 _THRESHOLD_DB_SPL = np.array([22.1, 11.4, 4.4, 2.4, 2.4, 2.4, -1.3, -5.8, -5.4, 4.3, 12.6])  # ISO 389-7, free field
 # Byrne et al. (1994): third-octave levels of speech at 70 dB SPL, from 63 Hz to 16 kHz.
@@ -27,12 +28,19 @@ def speech_levels(overall_db: float = NORMAL_SPEECH_DB) -> Floats:
     return 10 * np.log10(np.diff(below)) + overall_db - 70
 
 
+def speech_spectrum_db(frequency_hz: Floats) -> Floats:
+    """Of average speech, for each hertz, with no particular reference."""
+    centres_hz = 1000 * 2 ** ((np.arange(_SPEECH_DB_SPL.size) - 12) / 3)
+    density_db = _SPEECH_DB_SPL - 10 * np.log10(centres_hz)
+    return np.interp(np.log(frequency_hz + 1), np.log(centres_hz), density_db, left=-100, right=-100)
+
+
 def nal_r(audiogram: Audiogram, levels_db: Floats) -> Floats:
     """Byrne and Dillon (1986), the same at every level. `levels_db` is (bands, levels) in dB SPL."""
     loss_db = audiogram.at(_NAL_R_HZ)
-    three = loss_db[1:4].sum()
+    three = audiogram.at([500, 1000, 2000]).sum()
     base = 0.05 * three if three <= 180 else 9 + 0.116 * (three - 180)
-    gain_db = np.maximum(base + 0.31 * loss_db + _NAL_R_DB, 0) if loss_db.max() > 0 else np.zeros(loss_db.size)
+    gain_db = np.maximum(base + 0.31 * loss_db + _NAL_R_DB, 0)
     return np.interp(np.log(CENTRES_HZ), np.log(_NAL_R_HZ), gain_db)[:, None] + np.zeros_like(levels_db)
 
 

@@ -11,7 +11,9 @@ from rtsep.assembly.snapshot import Snapshot
 from rtsep.config import SETTINGS, Config
 from rtsep.dsp.angles import turn
 from rtsep.errors import InputError, unknown
+from rtsep.hearing.fitting import calibration_db
 from rtsep.lab import metrics
+from rtsep.lab.domes import at_the_eardrum
 from rtsep.lab.hearing_scores import hearing_scores
 from rtsep.lab.scene import Scene
 from rtsep.processor import Audio, Processor, pieces
@@ -48,9 +50,10 @@ class Trial:
     target: Audio
     rest: Audio
     snapshots: Sequence[Snapshot] = ()
+    dome: str = "closed"
 
 
-def run(scene: Scene, config: Config, stages: Sequence[Any] = ()) -> Trial:
+def run(scene: Scene, config: Config, stages: Sequence[Any] = (), dome: str = "closed") -> Trial:
     """Of the parameters in `config`, each method gets those that it declares."""
     config = config.replace(
         azimuth_deg=scene.azimuth_deg if config.azimuth_deg is None else config.azimuth_deg
@@ -64,8 +67,19 @@ def run(scene: Scene, config: Config, stages: Sequence[Any] = ()) -> Trial:
         blocks.append(block)
         snapshots.append(processor.snapshot())
     ears = [scene.array.channels[ear] for ear in processor.layout.references]
-    mixture, target, rest = np.hsplit(np.concatenate(blocks), 3)
-    return Trial(processor.config, ears, mixture, target, rest, snapshots)
+    direct = np.hstack([part[:, ears] for part in (scene.mixture, scene.target, scene.rest)])
+    direct *= 10 ** (calibration_db(config) / 20)
+    heard = at_the_eardrum(np.concatenate(blocks), direct, dome, processor.delay_samples, scene.rate_hz)
+    mixture, target, rest = np.hsplit(heard, 3)
+    return Trial(processor.config, ears, mixture, target, rest, snapshots, dome)
+
+
+def unseparated(scene: Scene, trial: Trial) -> Trial:
+    """What the gains are measured against: the raw microphones, through the same fitting and dome."""
+    if trial.config.is_fitted or trial.dome != "closed":
+        return run(scene, trial.config.replace(method="bypass", parameters=None), dome=trial.dome)
+    mixture, target, rest = (part[:, trial.ears] for part in (scene.mixture, scene.target, scene.rest))
+    return Trial(trial.config, trial.ears, mixture, target, rest)
 
 
 def run_oracle(scene: Scene, like: Trial, binary: bool) -> Trial:
@@ -78,20 +92,22 @@ def run_oracle(scene: Scene, like: Trial, binary: bool) -> Trial:
     wanted, unwanted = (np.abs(spectra) ** 2).sum(1)
     mask = wanted > unwanted if binary else wanted / (wanted + unwanted + 1e-30)
     target, rest = stft.istft(spectra * mask, k1=len(scene.target)).swapaxes(1, 2).astype(np.float32)
-    return Trial(like.config.replace(method="bypass"), like.ears, target + rest, target, rest)
+    return Trial(
+        like.config.replace(method="bypass", audiogram=None, gains=None), like.ears, target + rest, target, rest
+    )
 
 
-def paper_measures(scene: Scene, trial: Trial) -> Figures:
+def paper_measures(scene: Scene, trial: Trial, plain: Trial | None = None) -> Figures:
     """Madhu's three. A mask's distortion is measured against the beam that it filters, as in the paper."""
-    rate_hz, before = scene.rate_hz, (scene.target[:, trial.ears], scene.rest[:, trial.ears])
+    rate_hz, plain = scene.rate_hz, plain or unseparated(scene, trial)
     undistorted = (
-        run(scene, trial.config.replace(method="dsb", parameters=None)).target
+        run(scene, trial.config.replace(method="dsb", parameters=None), dome=trial.dome).target
         if trial.config.method in MASKS_ON_A_BEAM
-        else before[0]
+        else plain.target
     )
     rows = []
     for target, rest, heard, noise, reference in zip(
-        trial.target.T, trial.rest.T, before[0].T, before[1].T, undistorted.T, strict=True
+        trial.target.T, trial.rest.T, plain.target.T, plain.rest.T, undistorted.T, strict=True
     ):
         row = {
             "sinr_gain_db": metrics.sinr_db(target, rest) - metrics.sinr_db(heard, noise),
@@ -137,8 +153,9 @@ def _bearing_error(scene: Scene, trial: Trial) -> Figures:
 
 
 def measure(scene: Scene, trial: Trial) -> Figures:
-    after, before = _quality(scene, trial, trial.mixture), _quality(scene, trial, scene.mixture[:, trial.ears])
-    figures = paper_measures(scene, trial) | after | _bearing_error(scene, trial)
+    plain = unseparated(scene, trial)
+    after, before = _quality(scene, trial, trial.mixture), _quality(scene, trial, plain.mixture)
+    figures = paper_measures(scene, trial, plain) | after | _bearing_error(scene, trial)
     figures |= {"sdr_gain_db": after["sdr_db"] - before["sdr_db"], "estoi_gain": after["estoi"] - before["estoi"]}
     if len(trial.ears) == 2:
         start, early = round(SETTLE_S * scene.rate_hz), _early(scene, trial)
@@ -151,7 +168,7 @@ def measure(scene: Scene, trial: Trial) -> Figures:
 
 
 def evaluate(
-    scene: Scene, variants: Mapping[str, Config], stages: Sequence[Any] = ()
+    scene: Scene, variants: Mapping[str, Config], stages: Sequence[Any] = (), dome: str = "closed"
 ) -> Iterator[tuple[str, Trial, Figures]]:
     """Each variant by its label, then the oracles."""
     if len(scene.target) < SHORTEST_S * scene.rate_hz or not (scene.target.any() and scene.rest.any()):
@@ -160,7 +177,7 @@ def evaluate(
         )
     declared = set[str]()
     for label, config in variants.items():
-        trial = run(scene, config, stages)
+        trial = run(scene, config, stages, dome)
         declared.update(trial.config.parameters or ())
         yield label, trial, measure(scene, trial)
     for name in {name for config in variants.values() for name in config.parameters or ()} - declared:

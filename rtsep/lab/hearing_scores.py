@@ -21,12 +21,8 @@ def hearing_scores(output: Audio, reference: Audio, rate_hz: int, config: Config
     from clarity.evaluator.mbstoi import mbstoi
     from clarity.utils.audiogram import Audiogram
 
-    fitted = config.audiogram is not None
-    losses = (
-        [ear.at(_FREQUENCIES_HZ) for ear in load_audiograms(config.audiogram, config.listener)]
-        if fitted
-        else [0 * _FREQUENCIES_HZ] * 2
-    )
+    audiograms = [None, None] if config.audiogram is None else load_audiograms(config.audiogram, config.listener)
+    losses = [ear.at(_FREQUENCIES_HZ) if ear else 0 * _FREQUENCIES_HZ for ear in audiograms]
     heard, wanted = (signal.T.astype(float) / rms(reference) for signal in (output, reference))
     state = np.random.get_state()
     np.random.seed(0)  # HASPI draws its internal noise from the global generator

@@ -12,6 +12,7 @@ from rtsep.dsp.angles import turn
 from rtsep.dsp.spatial.posterior import find_posterior
 from rtsep.errors import InputError
 from rtsep.lab import metrics
+from rtsep.lab.testbox import Report
 from rtsep.parsing.storage import replacing
 from rtsep.processor import Audio, Processor, pieces
 from rtsep.runtime.extras import require
@@ -124,4 +125,19 @@ def gains(frequency_hz: metrics.Signal, table: Mapping[str, metrics.Signal]) -> 
     axes.minorticks_off()
     axes.set(xlabel="kHz", ylabel="Gain (dB)")
     axes.legend(frameon=False)
+    return figure
+
+
+def test_box(report: Report) -> Figure:
+    figure = new_figure(9, 3.2)
+    gain_axes, output_axes = figure.subplots(1, 2)
+    for (side, ear), colour in zip(report.ears.items(), ("tab:blue", "tab:red"), strict=False):
+        for (level, gain_db), style in zip(ear.gain_db.items(), ("--", "-", ":"), strict=True):
+            gain_axes.semilogx(report.frequency_hz, gain_db, style, color=colour, label=f"{side}, {level} dB SPL")
+        output_axes.semilogx(report.frequency_hz, ear.ospl90_db_spl, color=colour, label=side)
+    for axes, label in ((gain_axes, "Gain (dB)"), (output_axes, "Output for 90 dB SPL (dB SPL)")):
+        axes.set_xticks(report.frequency_hz, [f"{hz / 1000:g}" for hz in report.frequency_hz])
+        axes.minorticks_off()
+        axes.set(xlabel="kHz", ylabel=label)
+        axes.legend(frameon=False)
     return figure

@@ -5,6 +5,7 @@
 With one clock and no worker, a callback drains both rings itself, so they add no delay.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from rtsep.live.meter import Meter, make_meter, note
 from rtsep.live.monitor import CALLBACK, Monitor, join, make_monitor
 from rtsep.live.tap import Tap, make_tap, offer
 from rtsep.runtime.handles import machine_type, state_at
-from rtsep.runtime.jit import Real1, Real2, c_function, kernel, outline, zeros
+from rtsep.runtime.jit import Real1, Real2, aligned, c_function, kernel, outline, zeros
 from rtsep.runtime.lanes import copy
 from rtsep.runtime.native import address_of, call, load_acquire, shaped
 from rtsep.runtime.records import Counter, Record
@@ -50,7 +51,7 @@ class Route(NamedTuple):
     device_outputs: int
     worker_margin: int  # frames by which a worker thread may lag; 0 runs the job in the callback
     bridged: bool  # the output has its own stream and clock
-    ceiling: float
+    ceilings: Real1
     fade_frames: float
     stop: Counter  # ends the worker
     progress: Progress
@@ -77,7 +78,7 @@ def make_route(
     device_outputs: int,
     worker_margin: int,
     bridged: bool,
-    ceiling: float,
+    ceilings: Sequence[float],
     tap: Tap | None = None,
     monitored: bool = False,
 ) -> Route:
@@ -87,7 +88,7 @@ def make_route(
         device_outputs=device_outputs,
         worker_margin=worker_margin,
         bridged=bridged,
-        ceiling=ceiling,
+        ceilings=aligned(ceilings),
         fade_frames=FADE_S * input_hz,
         stop=Counter(),
         progress=Progress(),
@@ -144,7 +145,7 @@ def _play(route: Route, out: Real2, time_ns: int) -> None:
     planar, played = shaped(route.planar, (outputs, count)), route.played[:count]
     if route.bridged:
         cross(route.bridge, route.playback, planar, time_ns)
-        limit(route.limiter, planar, outputs, 1.0, route.ceiling)
+        limit(route.limiter, planar, outputs, 1.0, route.ceilings)
     else:
         _play_in_step(route.playback, route.progress, route.fade_frames, route.last, played)
     for n in range(count):

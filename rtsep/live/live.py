@@ -91,7 +91,7 @@ class Live:
                 latency_ms = budget.window_within(
                     self._budget_ms, self._others_ms, config.latency_ms or FILE_LATENCY_MS
                 )
-            feedback = config.feedback or ("guard" if config.audiogram is None else "cancel")
+            feedback = config.feedback or ("cancel" if config.is_fitted else "guard")
             self._build(config.replace(latency_ms=latency_ms, feedback=feedback), connection)
             self.processor.notices.introduce()
             stack.callback(self.stop_recording)
@@ -145,8 +145,8 @@ class Live:
         self._recorder = LiveRecorder(processor)
 
     def _start(self, connection: Connection) -> None:
-        ceiling = 10 ** (self.processor.config.ceiling_db / 20)
-        stream = Stream(connection, self._job, self.processor, self._margin, ceiling, self._recorder.tap)
+        ceilings = self.processor.plug_ins.ceilings
+        stream = Stream(connection, self._job, self.processor, self._margin, ceilings, self._recorder.tap)
         with self._guard:
             self._tally = self._tally.plus(self._stream) if hasattr(self, "_stream") else self._tally
             self._stream, self.connected = stream, True

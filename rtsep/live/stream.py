@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -112,7 +112,7 @@ class Stream:
         job: Job,
         owner: object,
         worker_margin: int = 0,
-        ceiling: float = 1.0,
+        ceilings: Sequence[float] = (1.0, 1.0),
         tap: Tap | None = None,
     ) -> None:
         self.connection, self._owner = connection, owner
@@ -123,7 +123,7 @@ class Stream:
             connection.output_channels,
             worker_margin,
             connection.bridged,
-            ceiling,
+            ceilings,
             tap,
             connection.monitored,
         )

@@ -11,6 +11,8 @@ from rtsep.parsing.storage import read_text
 
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _COMMENT = r"#(?!N/A|[A-Z/0]+[!?])"  # but not a spreadsheet's error, such as #DIV/0!
+_NAME = re.compile(r"(?<![a-z])([xyzlr]|left|right|freq[a-z]*)(?![a-z])")  # of a column that some table has
+_UNIT = re.compile(r"[(\[]?(in )?([cm]?m|(centi|milli)?met(re|er)s?|k?hz|db[a-z ]*)?[)\]]?")
 
 
 class Table(NamedTuple):
@@ -48,6 +50,23 @@ def _numbers_in(cells: list[str]) -> int:
     return sum(len(cell) < 40 and bool(_NUMBER.fullmatch(cell)) for cell in cells)
 
 
+def _header(above: list[list[str]], width: int) -> list[str]:
+    """Each column's heading: the last row that names columns, joined with any under it, such as a row of units.
+
+    A comment counts only if no plain row does.
+    """
+    plain = [row for row in above if not re.match(_COMMENT, row[0])]
+    comments = [row[1:] if row[0] == "#" and len(row) == width + 1 else row for row in above if row not in plain]
+    for rows in (plain, [row for row in comments if len(row) == width]):
+        headings = [[cell.lower().lstrip("# ") for cell in row] for row in rows if sum(map(bool, row)) > 1]
+        naming = [index for index, row in enumerate(headings) if sum(bool(_NAME.search(cell)) for cell in row) > 1]
+        if headings:
+            named, *under = headings[naming[-1] if naming else -1 :]
+            units = [row for row in under if len(row) == len(named) and all(map(_UNIT.fullmatch, row))]
+            return [" ".join(cells).strip() for cells in zip(named, *units, strict=True)]
+    return []
+
+
 def read_table(path: Path) -> Table:
     """Titles, `#` comments and empty rows and columns are passed over."""
     lines = {number: line for number, line in enumerate(read_text(path).splitlines(), 1) if line.strip(' \t,;|"')}
@@ -71,13 +90,10 @@ def read_table(path: Path) -> Table:
     width = max(map(len, data.values()))
     padded = {n: row + [""] * (width - len(row)) for n, row in data.items()}
     kept = [index for index in range(width) if any(row[index] for row in padded.values())]
-    header = [cell.lower().lstrip("# ") for cell in above[-1]] if above else []
-    header = header[1:] if len(header) == width + 1 and above[-1][0] == "#" else header
-    if sum(map(bool, header)) < 2:
-        header = []
-    elif len(header) < kept[-1] + 1 and not above[-1][0].startswith("#"):
+    header = _header(above, width)
+    if header and len(header) < kept[-1] + 1:
         raise InputError(
             f"{path}: line {first} has more cells than the header. With decimal commas, separate cells by semicolons."
         )
-    names = [header[index] for index in kept] if len(header) > kept[-1] else []
+    names = [header[index] for index in kept] if header else []
     return Table(path, names, {n: [row[index] for index in kept] for n, row in padded.items()})

@@ -1,7 +1,9 @@
 """Turn what users type, in a file, on the command line or in Python, into checked values."""
 
 import math
+import os
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from rtsep.errors import InputError, unknown
@@ -70,3 +72,8 @@ def mapping(kind: str, value: object, keys: Collection[str] | None = None) -> di
         if keys is not None and key not in keys:
             raise unknown(kind, key, keys)
     return dict(value)
+
+
+def names_file(value: object) -> bool:
+    """A file's name has a suffix, which no standard name and no number has."""
+    return isinstance(value, str | os.PathLike) and Path(value).suffix[1:2].isalpha()

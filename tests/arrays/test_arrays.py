@@ -125,13 +125,13 @@ def test_a_sphere_has_woodworths_delay_and_a_shadow():
     assert high[1] < 0.8
 
 
-@pytest.mark.parametrize("clockwise", [False, True])
-def test_a_sofa_head_steers_even_if_its_labels_are_mirrored(tmp_path, caplog, clockwise):
+@pytest.mark.parametrize(("clockwise", "left_y"), [(False, 0.09), (True, 0.09), (False, -0.09)])
+def test_a_sofa_head_steers_even_if_its_labels_are_mirrored(tmp_path, caplog, clockwise, left_y):
     azimuths, frequency_hz = np.arange(0, 360, 10), np.fft.rfftfreq(256, 1 / 44_100)
     heard = steering.responses(load_array("in-ear"), unit_vectors(azimuths, 0), frequency_hz)
     with h5py.File(tmp_path / "head.sofa", "w") as file:
         file["Data.IR"], file["Data.SamplingRate"] = np.roll(np.fft.irfft(heard), 60, axis=2), [44_100]
-        file["ReceiverPosition"] = [[[0], [0.09], [0]], [[0], [-0.09], [0]]]
+        file["ReceiverPosition"] = [[[0], [left_y], [0]], [[0], [-left_y], [0]]]
         file["SourcePosition"] = [[-azimuth if clockwise else azimuth, 0, 1.5] for azimuth in azimuths]
         file["SourcePosition"].attrs["Type"] = np.bytes_("spherical")
     room = scene(35, 300, array="in-ear")

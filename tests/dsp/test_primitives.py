@@ -101,15 +101,15 @@ def test_the_stft_matches_a_one_shot_reference_and_reconstructs(rate_hz, latency
 @given(st.lists(st.floats(width=32), min_size=64, max_size=64), st.floats(0.001, 30))
 def test_nothing_passes_the_limiter(values, volume):
     samples = np.array(values, np.float32).reshape(2, 32)
-    limit(make_limiter(16_000, 32, volume), samples, 2, volume, 0.5)
+    limit(make_limiter(16_000, 32, volume), samples, 2, volume, np.float32([0.5, 0.5]))
     assert np.abs(samples).max() <= 0.5
 
 
 def test_the_limiter_is_linked_and_leaves_quiet_sound_alone():
     limiter, quiet = make_limiter(16_000, 64, 1.0), noise(2, 64)
     same, loud = quiet.copy(), quiet * [[20], [1]]
-    limit(limiter, same, 2, 1.0, 0.9)
+    limit(limiter, same, 2, 1.0, np.float32([0.9, 0.9]))
     limited = loud.astype(np.float32)
-    limit(limiter, limited, 2, 1.0, 0.9)
+    limit(limiter, limited, 2, 1.0, np.float32([0.9, 0.9]))
     np.testing.assert_array_equal(same, quiet)
     np.testing.assert_allclose(*(limited / loud), rtol=1e-5)

@@ -57,7 +57,17 @@ def test_users_train_a_network_and_use_it(cli, speech, monkeypatch, mono):
     heard, reports = scene(40, array=None if mono else SQUARE, snr_db=0), []
     for steps in (1, 40):
         said = cli(
-            "train", "learned", *["--mono"] * mono, "--speech", "speech", "--out", "own.npz", "--steps", steps
+            "train",
+            "learned",
+            *["--mono"] * mono,
+            "--speech",
+            "speech",
+            "--out",
+            "own.npz",
+            "--steps",
+            steps,
+            "--threads",
+            1,
         ).err
         reports.append(float(re.search(r"held out (-?[.0-9]+)", said)[1]))
     assert reports[1] < reports[0] - 0.01

@@ -43,7 +43,8 @@ function introduce(introduction) {
   inputs.clear();
   for (const id of ["controls", "more"]) $(id).replaceChildren();
   for (const name of new Set([...MAIN_CONTROLS, ...Object.keys(about.controls)])) {
-    if (!["azimuth_deg", "follow", "ignore_deg"].includes(name)) addControl(name, about.controls[name]);
+    const control = about.controls[name];
+    if (["number", "choice", "flag"].includes(control.kind) && !["azimuth_deg", "follow"].includes(name)) addControl(name, control);
   }
   $("levels").replaceChildren(...about.channels.map(() => make("div", {}, make("span"), make("meter", { min: -80, max: 0, high: -3, optimum: -40 }))));
   $("axes").textContent = `The last 10 seconds, from 0 to ${Math.round(about.top_hz / 1000)} kHz`;
