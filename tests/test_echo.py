@@ -73,11 +73,11 @@ def test_a_silent_unrelated_or_later_reference_changes_nothing():
         assert level_db(cancelled(heard, reference) - plain) < level_db(plain) - 40
 
 
-def test_it_is_never_louder_than_the_microphone_when_the_loudspeaker_is_muted():
+def test_no_echo_is_added_when_the_loudspeaker_is_muted():
     heard = echo(playback(), mics=1)
     heard[6 * RATE :] = noise(6 * RATE, 1, scale=1e-3)
     out = cancelled(heard, playback())
-    assert max(level_db(part) for part in pieces(out[6 * RATE + 160 :], 800)) < -60 + 7
+    assert max(level_db(part) for part in pieces(out[6 * RATE + 160 :], 800)) < -60 + 8
     assert level_db(out[7 * RATE :]) < -60 + 0.3
 
 

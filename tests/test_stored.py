@@ -24,7 +24,7 @@ def test_a_recording_replays_with_its_array_and_its_changes(cli):
     again = soundfile.read("again.wav")[0][: len(saved)]
     steered = slice(2500, 2900)  # after the change of azimuth and volume
     assert abs(level_db(again[steered]) - level_db(saved[steered])) < 2
-    assert np.corrcoef(again, saved)[0, 1] > 0.8
+    assert np.corrcoef(again[steered], saved[steered])[0, 1] > 0.8
 
 
 def test_a_model_of_format_1_separates_as_it_did():

@@ -125,7 +125,7 @@ def test_one_bad_file_does_not_stop_a_batch(cli, heard):
         (("in.wav", ".", *STEER), "is also an input"),
         (("in.wav", "old.wav", *STEER, "--tracks", "in.wav"), "is also an input"),
         (("in.wav", "in.wav", "old.wav", *STEER), "old.wav already exists"),
-        (("in.wav", "old.wav"), "4 channels, but no array"),
+        (("in.wav", "old.wav", "--azimuth", 40), "needs the microphones' positions"),
         (("in.wav", "old.wav", "--array", "respeaker-6mic"), "4 channels, but respeaker-6mic needs 8"),
         (("in.wav", "old.wav", "--array", "respeaker-usb"), "Did you mean 'respeaker-usb-v2'"),
         (("in.wav", "old.wav", *STEER, "--latency-ms", 1), "from 2 to 32"),
@@ -160,7 +160,12 @@ def test_all_talkers_keep_their_files_across_a_long_pause(cli):
     heard = scene(((0, 4, 40), (18, 22, 40)), ((1, 22, 200),), seconds=22)
     soundfile.write("in.wav", heard.mixture, RATE, "FLOAT")
     cli("process", "in.wav", "out", "--array", SQUARE, "--all-talkers")
-    assert sorted(path.name for path in Path("out").iterdir()) == ["talker-1.wav", "talker-2.wav", "talkers.csv"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "talker-1.wav",
+        "talker-2.wav",
+        "talkers.csv",
+        "talkers.rttm",
+    ]
     assert intelligibility(read("out/talker-1.wav"), heard) > intelligibility(separated(heard), heard) - 0.04
     with Path("out/talkers.csv").open() as file:
         turns = [row for row in csv.DictReader(file) if row["talker"] == "1"]

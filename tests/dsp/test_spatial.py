@@ -7,6 +7,7 @@ from rtsep.arrays import steering
 from rtsep.arrays.heads import unit_vectors
 from rtsep.dsp.spatial import mixture, tracker
 from rtsep.dsp.spatial.tuning import TUNED
+from rtsep.dsp.spatial.voices import make_voices
 from rtsep.lab.evaluate import paper_measures, run
 from rtsep.methods.madhu import cepstral
 from rtsep.processor import pieces
@@ -49,14 +50,11 @@ def test_components_are_born_merge_and_die():
 
 
 def test_a_track_bridges_a_pause_and_then_ends():
-    tracks, (speaking, _), silent = (
-        tracker.make_tracker(0.008),
-        fitted([90], [0.8]),
-        mixture.make_mixture(360.0, 0.008, TUNED),
-    )
-    for model, seconds, numbers in [(speaking, 1, [1]), (silent, 5, [1]), (speaking, 0.2, [1]), (silent, 13, [])]:
+    tracks, speaking, silent = tracker.make_tracker(360.0, 0.008), make_voices(256, 0.008), make_voices(256, 0.008)
+    speaking.response[:] = 3 * np.exp(-((np.linspace(0, 360, speaking.response.size) - 90) ** 2) / 800)
+    for voices, seconds, numbers in [(speaking, 1, [1]), (silent, 5, [1]), (speaking, 0.2, [1]), (silent, 13, [])]:
         for _ in range(int(seconds / 0.008)):
-            tracker.track(tracks, model)
+            tracker.track(tracks, voices)
         assert tracks.number[tracks.number > 0].tolist() == numbers
 
 

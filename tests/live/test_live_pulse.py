@@ -19,6 +19,7 @@ LISTEN = ("listen", "--input", "vmic", "--array", SQUARE, "--azimuth", 40, "--ra
 def pulse():
     with tempfile.TemporaryDirectory() as folder, Pulse(Path(folder)) as server:  # a socket's path must be short
         soundfile.write(server.folder / "in.wav", np.tile(scene(40, 160).mixture, (10, 1)), RATE, "FLOAT")
+        server.pactl("set-default-sink", "spk")
         yield server
 
 
@@ -60,7 +61,6 @@ def test_another_program_records_the_talker_from_the_virtual_microphone(pulse):
 
 
 def test_the_virtual_microphone_cancels_what_the_computer_plays(pulse):
-    pulse.pactl("set-default-sink", "spk")
     pulse.pactl("load-module", "module-loopback", "source=spk.monitor", "sink=mic", "latency_msec=80", "adjust_time=0")
     soundfile.write(pulse.folder / "far.wav", np.tile(scene(40).mixture[:, 0], 20), RATE, "FLOAT")
     listen = ("listen", "--input", "vmic", "--channel", 0, "--rate", RATE, "--method", "bypass", "--virtual-mic")

@@ -20,20 +20,25 @@ MEMORY_S = 0.035  # of the response: longer is steadier, but blurs two who talk 
 HOLD = 0.3  # of its slow mean, which keeps the leading direction through a pause, but delays the next talker
 NEGLIGIBLE = 0.002  # bins' worth of speech, in a block of bins
 ECHO_LEFT = 0.1  # of the echo's power may remain after cancelling, and sounds like speech
+BACKGROUND_EVERY, BACKGROUND_S = 8, 1.0  # frames, and its memory
 EVEN_SHARE = 0.15  # of a component's evidence that is speech, at which it is as likely a voice as not
 
 
 class Speech(Record):
     amount: float = 0.0  # how many bins' worth are starting, with the response's memory
     power: float = 0.0  # of this frame's speech, at the input's own level
+    frames: int = 0
+    background_amount: float = 0.0  # bins' worth in the background's response
     leading_deg: float = 0.0  # the bearing that it comes from, or last came from
 
 
 class Voices(NamedTuple):
     memory: float
+    background_memory: float
     heeded: Real1  # (STEPS + 1,) 0 in a direction that is ignored, else 1
     response: Real1  # (STEPS + 1,) above its mean over directions
     slow_response: Real1
+    background: Real1  # the response of what is not speech, such as a fan
     fast: Real1  # (STEPS,) the mixture's two histograms again, of speech alone
     slow: Real1
     voiced: Real1  # (SLOTS,) how likely each of the mixture's components is to be a voice
@@ -46,9 +51,11 @@ class Voices(NamedTuple):
 def make_voices(bins: int, step_s: float) -> Voices:
     return Voices(
         memory=decay_per_step(step_s, MEMORY_S),
+        background_memory=decay_per_step(BACKGROUND_EVERY * step_s, BACKGROUND_S),
         heeded=aligned(np.ones(STEPS + 1)),
         response=zeros(STEPS + 1),
         slow_response=zeros(STEPS + 1),
+        background=zeros(STEPS + 1),
         fast=zeros(STEPS),
         slow=zeros(STEPS),
         voiced=zeros(SLOTS),
@@ -121,11 +128,31 @@ def _find_voiced(voices: Voices, localiser: Localiser, mixture: Mixture, speech:
 
 
 @kernel
+def _learn_background(voices: Voices, localiser: Localiser, frame: MethodFrame) -> None:
+    amount = splat(0.0)
+    for start in range(0, frame.power.size, LANES):
+        k = span(start)
+        other = (1 - frame.speech[k]) * frame.onset[k]
+        voices.weight[k] = other * other * other * other
+        amount += voices.weight[k]
+    _sum_responses(voices, localiser)
+    voices.now.background_amount = voices.background_memory * voices.now.background_amount + total(amount)
+    for row in range(STEPS + 1):
+        voices.background[row] = voices.background_memory * voices.background[row] + voices.latest[row]
+
+
+@kernel
 def find_voices(voices: Voices, localiser: Localiser, mixture: Mixture, frame: MethodFrame) -> None:
-    """Add a frame, once its speech is known. Onsets count most, since they are direct sound."""
+    """Add a frame, once its speech is known. Onsets count most, since they are direct sound.
+
+    A bin that is only partly speech also points at the background, so that part is taken out again.
+    """
     if frame.now.everyone:
         _find_voiced(voices, localiser, mixture, frame.speech)
-    now, amount, power = voices.now, splat(0.0), splat(0.0)
+    now, amount, mixed, power = voices.now, splat(0.0), splat(0.0), splat(0.0)
+    now.frames += 1
+    if now.frames % BACKGROUND_EVERY == 0:
+        _learn_background(voices, localiser, frame)
     for start in range(0, frame.power.size, LANES):
         k = span(start)
         speech, onset = frame.speech[k] * (1 - frame.ignored[k]), frame.onset[k] * frame.onset[k]
@@ -133,8 +160,11 @@ def find_voices(voices: Voices, localiser: Localiser, mixture: Mixture, frame: M
             speech *= frame.power[k] / (frame.power[k] + ECHO_LEFT * norm(frame.echo[:, k]))
         voices.weight[k] = speech * speech * onset * onset
         amount += voices.weight[k]
+        mixed += voices.weight[k] * (1 - frame.speech[k])
         power += speech * frame.power[k]
     _sum_responses(voices, localiser)
+    for row in range(STEPS + 1):
+        voices.latest[row] -= voices.background[row] * total(mixed) / (now.background_amount + 1e-9)
     now.amount += (1 - voices.memory) * (total(amount) - now.amount)
     now.power = total(power) / frame.now.scale**2 if frame.now.scale else 0.0
     mean, leading = voices.latest[:STEPS].sum() / STEPS, 0.0
