@@ -5,16 +5,18 @@ The rest is turned down deeply only while the talker speaks and nothing rises we
 """
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from rtsep.dsp.method_frame import MethodFrame, beamform, split_complex
 from rtsep.dsp.parameter import LiveSetting
-from rtsep.methods.setup import Setup
 from rtsep.runtime.jit import Real1, Real3, Whole1, aligned, decay_per_step, kernel, rate_per_step, zeros
 from rtsep.runtime.lanes import LANES, norm, span, splat, total
 from rtsep.runtime.records import Record
+
+if TYPE_CHECKING:
+    from rtsep.methods.setup import Setup
 
 OCTAVE_EDGES = (16, 32, 64, 128)  # in bins, from 500 Hz
 SMOOTH_S, PEAK_FALL_DB_PER_S = 0.04, 1.5
@@ -88,7 +90,7 @@ def _measure(state: Awareness, frame: MethodFrame) -> None:
             state.removed[place] += weight * total(removed)
 
 
-def make_awareness(setup: Setup) -> Awareness:
+def make_awareness(setup: "Setup") -> Awareness:
     places = len(OCTAVE_EDGES) + 2
     return Awareness(
         step_s=setup.step_s,

@@ -54,7 +54,7 @@ def read_columns(source: Any, name: str, with_levels: bool = False) -> Columns:
         raise InputError(f"{name} has {rows} frequencies, and another number of values in some column.")
     if all(value is None for side in SIDES for value in columns.get(side, [])):
         raise InputError(f"{name} has no values for either ear.")
-    return {side: [None] * rows for side in SIDES} | columns
+    return columns | {side: columns.get(side, [None] * rows) for side in SIDES}
 
 
 def curve(name: str, frequencies: Any, cells: Any, limits: tuple[float, float]) -> Floats | None:

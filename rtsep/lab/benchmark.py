@@ -69,7 +69,7 @@ def every_core_busy() -> Iterator[None]:
 def _pace(processor: Processor, audio: Audio, block: int, seconds: float) -> Pacing:
     rate_hz, realtime = processor.rate_hz, raise_priority(threading.get_native_id())
     job = Job(processor.engine.function, processor.engine.state, processor.channels, processor.outputs)
-    route = make_route(job, rate_hz, rate_hz, 2, 0, False, 1.0)
+    route = make_route(job, rate_hz, rate_hz, 2, 0, False, (1.0, 1.0))
     handle, out, times = Handle(route, ROUTE), np.zeros((block, 2), np.float32), (ctypes.c_double * 3)()
     callback, period_s, dropouts = compiled_callback().ctypes, block / rate_hz, 0
     calls, due = max(round(seconds / period_s), 1), time.perf_counter()

@@ -45,7 +45,7 @@ def _filtered(excitation: Sound, envelope_of: Callable[[int], Sound]) -> Sound:
 
 
 def _times(seconds: float) -> Sound:
-    return np.arange(int(seconds * RATE_HZ), dtype=np.float32) / RATE_HZ
+    return (np.arange(int(seconds * RATE_HZ)) / RATE_HZ).astype(np.float32)
 
 
 def _swell(time_s: Sound, rise_s: float, fall_s: float) -> Sound:

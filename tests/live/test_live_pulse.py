@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import signal
 import subprocess
 import tempfile
@@ -32,8 +33,8 @@ def running(pulse, *command):
             process.kill()
 
 
-def playing(pulse):
-    return running(pulse, "paplay", "-d", "mic", "--no-remap", "--latency-msec=100", pulse.folder / "in.wav")
+def playing(pulse, *flags):
+    return running(pulse, "paplay", "-d", "mic", "--no-remap", *flags, "--latency-msec=100", pulse.folder / "in.wav")
 
 
 def likeness(recorded, voice):
@@ -60,20 +61,22 @@ def test_another_program_records_the_talker_from_the_virtual_microphone(pulse):
     assert "rtsep" not in pulse.pactl("list", "short", "sources")
 
 
-def test_the_virtual_microphone_cancels_what_the_computer_plays(pulse):
-    pulse.pactl("load-module", "module-loopback", "source=spk.monitor", "sink=mic", "latency_msec=80", "adjust_time=0")
+@pytest.mark.parametrize(("flags", "least_db", "most_db"), [((), -70, -15), (("--no-system-playback",), -6, 3)])
+def test_the_virtual_microphone_cancels_what_the_computer_plays(pulse, flags, least_db, most_db):
+    pulse.pactl(
+        "load-module", "module-loopback", "source=spk.monitor source_dont_move=1 sink=mic latency_msec=80 adjust_time=0"
+    )
     soundfile.write(pulse.folder / "far.wav", np.tile(scene(40).mixture[:, 0], 20), RATE, "FLOAT")
     listen = ("listen", "--input", "vmic", "--channel", 0, "--rate", RATE, "--method", "bypass", "--virtual-mic")
     record = ("parec", "-d", "rtsep", "--format=float32le", f"--rate={RATE}", "--channels=1", "--latency-msec=100")
-    far_end = running(pulse, "paplay", "-d", "spk", "--latency-msec=100", pulse.folder / "far.wav")
-    with far_end, App(pulse.folder, *listen, env=pulse.env) as app:
+    far_end = functools.partial(running, pulse, "paplay", "-d", "spk", "--latency-msec=100", pulse.folder / "far.wav")
+    with playing(pulse, "--volume=3000"), App(pulse.folder, *listen, *flags, env=pulse.env) as app:
         app.says("Listening")
-        with running(pulse, *record) as recorder:
-            levels_db = []
-            while len(levels_db) < 12 and min(levels_db, default=0) > level_db(scene(40).mixture[:, 0]) - 15:
-                levels_db.append(level_db(np.frombuffer(recorder.stdout.read(4 * 3 * RATE), np.float32)))
+        with running(pulse, *record) as recorder, far_end():
+            seconds = np.frombuffer(recorder.stdout.read(4 * 9 * RATE), np.float32).reshape(9, -1)[2:]
         app.interrupt()
-    assert -100 < levels_db[-1] < level_db(scene(40).mixture[:, 0]) - 15
+    change_db = np.median([level_db(each) for each in seconds]) - level_db(scene(40).mixture[:, 0])
+    assert least_db < change_db < most_db
 
 
 def test_it_reconnects_when_the_server_returns(pulse):
