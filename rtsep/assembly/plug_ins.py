@@ -9,7 +9,7 @@ import numpy as np
 from rtsep.arrays.layout import Layout
 from rtsep.assembly.plug_in import PlugIn, parameters_of
 from rtsep.config import SETTINGS, Config, Setting
-from rtsep.dsp.controls import BEFORE_ANALYSIS, BEFORE_ESTIMATE, MOST_PARAMETERS, Controls, set_hooks
+from rtsep.dsp.controls import AFTER_RENDER, BEFORE_ANALYSIS, BEFORE_ESTIMATE, MOST_PARAMETERS, Controls, set_hooks
 from rtsep.dsp.faults import Fault
 from rtsep.dsp.parameter import LiveSetting
 from rtsep.dsp.pipeline import Pipeline
@@ -89,8 +89,18 @@ class PlugIns:
         plug_in.load_method(
             row.factory if isinstance(given, str) else given, Setup(config, self._layout), self._pipeline
         )
+        if row.cleans_treble and not config.binaural:  # a wearer must hear a high alarm
+            self._clean_treble(plug_in)
         self._methods.append((given, plug_in))
         return plug_in
+
+    def _clean_treble(self, method: PlugIn) -> None:
+        pipeline, timing = self._pipeline, self._layout.timing
+        if timing.all_frequency_hz.size > timing.frequency_hz.size:
+            from rtsep.methods.learned.treble import make_treble, remove_steady  # only high rates need it
+
+            treble = make_treble(pipeline.renderer, pipeline.controls, timing.hop / timing.rate_hz)
+            method.hooks.append((AFTER_RENDER, compiled_call(remove_steady, treble, pipeline.analysis.spectra)))
 
     def _echo_canceller(self) -> PlugIn:
         from rtsep.echo.canceller import cancel_echo, make_echo_canceller, show_echo  # most runs need none of it

@@ -74,7 +74,7 @@ def answer(session: Session, message: str | bytes) -> dict[str, Any] | None:
         elif verb == "record":
             session.stop_recording()
         elif verb == "save":
-            return {"config": session.processor.config.to_yaml()}
+            return {"config": session.settings().to_yaml()}
         else:
             raise InputError("Unknown request.")
     except (RtsepError, OSError) as error:

@@ -90,6 +90,9 @@ class Playback:
                 self._recorder.close()
             self._recorder = None
 
+    def settings(self) -> Config:
+        return self.processor.config
+
     def status(self) -> dict[str, Any]:
         delay_ms = 1000 * self.processor.delay_samples / self.processor.rate_hz
         return {

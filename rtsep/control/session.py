@@ -3,6 +3,7 @@
 import os
 from typing import Any, Protocol
 
+from rtsep.config import Config
 from rtsep.errors import InputError
 from rtsep.processor import Processor
 
@@ -15,6 +16,9 @@ class Session(Protocol):
 
     def status(self) -> dict[str, Any]:
         """The source's name, and its delay_ms, load and dropouts."""
+
+    def settings(self) -> Config:
+        """As they are now, for another run to start from."""
 
     def start_recording(self, folder: str | os.PathLike[str]) -> None: ...
 

@@ -84,6 +84,7 @@ class Live:
                     f"binaural needs two output channels, but {sink.name} has one. Choose another --output."
                 )
             connection = connect(expected_array(config, source), source, sink, self._rate_hz, self._block)
+            self._named_playback = config.playback_channels
             config, connection = self._with_playback(config, connection)
             latency_ms = config.latency_ms or LIVE_LATENCY_MS
             if self._budget_ms:
@@ -244,6 +245,10 @@ class Live:
     @property
     def recording(self) -> Path | None:
         return self._recorder.folder
+
+    def settings(self) -> Config:
+        """As they are now, without the channels that were added for the computer's playback."""
+        return self.processor.config.replace(playback_channels=self._named_playback)
 
     def status(self) -> dict[str, Any]:
         stats = self.stats

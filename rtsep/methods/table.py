@@ -11,6 +11,7 @@ class Method(NamedTuple):
     needs_positions: bool = False
     model: str | None = None  # the kind of model that it reads
     raw_input: bool = False  # no offset is removed, and no microphone stands in for a faulty one
+    cleans_treble: bool = False  # steady sound is also removed above the estimated bins
 
 
 BUILT_IN = {
@@ -19,7 +20,12 @@ BUILT_IN = {
     "binary": Method("rtsep.methods.madhu.masks:make_binary", "Madhu's hard mask on that beam", True),
     "soft": Method("rtsep.methods.madhu.masks:make_soft", "Madhu's soft mask on that beam", True),
     "smoothed": Method("rtsep.methods.madhu.masks:make_smoothed", "Madhu's soft mask, smoothed over time", True),
-    "learned": Method("rtsep.methods.learned.method:make_learned", "A network and an adaptive beam", model="learned"),
+    "learned": Method(
+        "rtsep.methods.learned.method:make_learned",
+        "A network and an adaptive beam",
+        model="learned",
+        cleans_treble=True,
+    ),
     "rvm": Method("rtsep.methods.weiss_ellis.rvm:make_rvm", "Weiss and Ellis's soft mask", model="rvm"),
     "rvm-hard": Method("rtsep.methods.weiss_ellis.rvm:make_rvm_hard", "Weiss and Ellis's hard mask", model="rvm"),
     "pitch": Method("rtsep.methods.weiss_ellis.pitch:make_pitch", "The bands that share the voice's pitch"),

@@ -121,3 +121,13 @@ def test_one_microphone_removes_noise():
     out = separated(heard)
     assert sdr_db(out[:, 0], heard.dry[:, 0], RATE) > sdr_db(heard.mixture[:, 0], heard.dry[:, 0], RATE) + 6
     assert intelligibility(out, heard) > intelligibility(heard.mixture, heard) + 0.08
+
+
+def test_a_whine_above_8_khz_goes_and_a_hiss_of_speech_stays():
+    voice = soxr.resample(scene(0, array=None, distance_m=0.5).target[:, 0], RATE, 48_000)
+    time_s = np.arange(voice.size) / 48_000
+    high = np.abs(voice) * np.sin(2 * np.pi * 13_000 * time_s)  # comes and goes with the voice
+    whine = np.exp(2j * np.pi * 10_000 * time_s)
+    plain, out = (rtsep.separate(voice + high + 0.02 * each, 48_000)[96_000:, 0] for each in (0, whine.real))
+    assert abs(whine[96_000:] @ out) / out.size < 0.01 / 10
+    assert high[96_000:] @ plain > 0.5 * high[96_000:] @ high[96_000:]
