@@ -17,6 +17,7 @@ WELL, DEAD, LOUD, UNLIKE, COPY, WIND = range(len(FAULTS))
 QUIET_DB, LOUD_DB, MARGIN_DB = 22.0, 18.0, 5.0  # from the middle microphone; a faulty one must come this much closer
 UNLIKE_BELOW, ALIKE_ABOVE = 0.25, 0.7  # correlation below 500 Hz, where neighbours hear nearly the same
 LOW_BINS = 16
+MOST_ON_A_HEAD = 8  # more are a sphere of microphones, and not a pair of hearing aids
 SHADOW_DB, BESIDE_DB = 25.0, 8.0  # a head adds this much, unless a microphone differs so from the one beside it
 WIND_SHARE = 0.85  # of its power lies below 500 Hz
 WIND_BELOW, WIND_DB = 0.5, 6.0  # wind is unlike at each microphone, and louder than where there is none
@@ -230,8 +231,10 @@ def examine(health: Health, spectra: Real3, levels: Levels) -> bool:
 
 @kernel
 def count_distinct(health: Health) -> int:
-    """How many microphones are in use and no copy of another."""
-    count = 0
-    for fault in health.fault:
-        count += fault == WELL
-    return count
+    """How many microphones are in use and no copy of another. One side of a head is too small to count as more."""
+    count = first_side = 0
+    for rank, m in enumerate(health.nearest[0]):
+        count += health.fault[m] == WELL
+        first_side += health.fault[m] == WELL and 2 * rank < health.fault.size
+    has_lost_a_side = health.on_a_head and health.fault.size <= MOST_ON_A_HEAD and first_side in (0, count)
+    return min(count, 1) if has_lost_a_side else count

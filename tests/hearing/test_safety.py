@@ -93,6 +93,12 @@ def test_wind_and_shadow_are_no_faults_of_the_sheltered_side(array):
             assert not any(running.snapshot().faults[1::2])
 
 
+def test_with_one_side_lost_the_other_ear_keeps_the_talker():
+    heard = scene(0, array="bte-2x2")
+    out = rtsep.separate(heard.mixture * np.float32([0, 1, 0, 1]), RATE, aid().config)
+    assert level_db(out[RATE:, 1]) > level_db(heard.early[RATE:, 1]) - 3
+
+
 @pytest.mark.parametrize(("limit", "expected"), [(None, 110), (95, 95), ("100,120", 100)])
 def test_the_level_is_limited_in_db_spl(limit, expected):
     running = aid(method="bypass", audiogram="N3", volume_db=10, max_output_db_spl=limit, feedback="off", **CALIBRATED)
