@@ -31,7 +31,7 @@ class FakeStream:
         )  # as ALSA may, without a word
 
     def start(self):
-        self.thread = threading.Thread(target=self.run, daemon=True)
+        self.thread = threading.Thread(target=self.run, name="audio", daemon=True)
         self.thread.start()
 
     def run(self):

@@ -17,13 +17,12 @@ from rtsep.runtime.lanes import LANES, span
 from rtsep.runtime.records import Counter, Record
 
 FADE_IN_S = 0.3
-LIMITED_BELOW = 0.9  # the limiter's gain
 
 
 class Output(Record):
     gain: float = 1.0  # over all bands
     fade: float  # how far the fade in has come, 0 to 1
-    is_limited: bool = False  # a band is at its greatest level
+    is_limited: bool = False  # since the last estimate, a band or a sample has reached its limit
 
 
 class Aid(NamedTuple):
@@ -83,7 +82,7 @@ def _renew(aid: Aid, spectra: Real3) -> None:
     aid.now.gain = duck(aid.own_voice, loop.rendered[0].sum(), loop.rendered[-1].sum(), aid.own_voice_db.value)
     if aid.guards:
         later_db = volume_db + 20 * math.log10(aid.limiter.reduction * aid.now.gain + 1e-10)
-        watch(aid.guard, loop, later_db, aid.now.is_limited or aid.limiter.reduction < LIMITED_BELOW)
+        watch(aid.guard, loop, later_db, aid.now.is_limited)
     compress(aid.compressor, loop.rendered, aid.controls.fitting, aid.hops.value > 0)
     _choose_gains(aid, volume_db)
 
@@ -104,6 +103,11 @@ def after_synthesis(aid: Aid, samples: Real2) -> None:
     equalise(aid.equaliser, samples)
     if aid.cancels:
         shift(aid.shifter, samples)
+    for ear in range(len(aid.loop.heard) if aid.guards else 0):
+        largest, over = aid.controls.ceilings[ear] / aid.controls.volume, 0
+        for sample in samples[ear]:
+            over += abs(sample) > largest
+        aid.now.is_limited |= over > 0
 
 
 @kernel

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 OCTAVE_EDGES = (16, 32, 64, 128)  # in bins, from 500 Hz
 SMOOTH_S, PEAK_FALL_DB_PER_S = 0.04, 1.5
 SPEAKING_SHARE, PAUSE_S = 0.1, 0.8  # of the power is kept while the talker speaks, and a longer pause is a silence
-ABOVE_DB, OCTAVE_ABOVE_DB = 6.0, 13.0  # the talker's peaks: over all bands, and in one octave
-LEAST_OCTAVE_SHARE = 0.01  # of the talker's peak, that any octave counts as holding
+ABOVE_DB, OCTAVE_ABOVE_DB = 6.0, 10.0  # the talker's peaks: over all bands, and in one octave
+LEAST_OCTAVE_SHARE = 0.02  # of the talker's peak, that any octave counts as holding
 HOLD_S, CLOSING_S = 0.7, 0.03
 MARGIN_DB = 0.5  # what the method keeps may be out of phase with the microphone
 

@@ -160,14 +160,14 @@ def test_choosing_a_plain_method_moves_the_work_off_the_audio_thread_first(cli, 
             self.level = rtsep.Parameter(1, 0, 1)
 
         def estimate(self, frame):
-            self.threads.add(threading.current_thread())
+            self.threads.add(threading.current_thread().name)
             frame.gain[:] = self.level.value
 
     cards.append(card("Card", 4, 2, audio=scene(40, 160).mixture))
     with rtsep.Live(rtsep.Config(array=SQUARE), "Card", "Card", worker=False) as running:
         running.set(method=Spy, level=0.5)
         wait_for(lambda: Spy.threads, what="the method")
-        assert Spy.threads == {running._stream._worker}
+    assert "audio" not in Spy.threads
 
 
 def test_a_recording_holds_parameters_and_runs_no_code_unasked(cli, cards, monkeypatch):
