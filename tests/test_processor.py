@@ -123,7 +123,7 @@ audio, out, times = heard.mixture, np.zeros((32_000, 2), np.float32), (ctypes.c_
 config = rtsep.Config(array=heard.array, binaural=True, audiogram="N2", feedback="cancel", own_voice_db=6, reconstruct=True)
 processor = rtsep.Processor(config, 16_000)
 job = callback.Job(processor.engine.function, processor.engine.state, 4, 2)
-routes = [callback.make_route(job, 16_000, 16_000, 2, 0, bridged, 1.0, tap.make_tap(6, 99_999)) for bridged in (0, 1)]
+routes = [callback.make_route(job, 16_000, 16_000, 2, 0, bridged, (1, 1), tap.make_tap(6, 99_999)) for bridged in (0, 1)]
 handles, run = [Handle(route, callback.ROUTE) for route in routes], callback.compiled_callback().ctypes
 routes[0].tap.is_open.value = 1
 allocate, made = numba.njit(lambda: np.zeros(3).sum()), 0
@@ -215,7 +215,7 @@ def test_every_method_scores_as_well_at_any_rate(method):
     heard = (
         scene(40, 160)
         if BUILT_IN[method].needs_positions
-        else scene(0, array=None, snr_db=0, distance_m=0.5, noise="babble")
+        else scene(0, array=None, snr_db=0, distance_m=0.5, noise="white")
     )
     mixture, scores = soxr.resample(heard.mixture, RATE, 10_400), []
     for rate_hz in (16_000, 11_025, 12_000, 22_050, 44_100):

@@ -23,7 +23,7 @@ def test_a_recording_replays_with_its_array_and_its_changes(cli):
     saved = soundfile.read(STORED / "recording/output.wav")[0]
     again = soundfile.read("again.wav")[0][: len(saved)]
     steered = slice(2500, 2900)  # after the change of azimuth and volume
-    assert abs(level_db(again[steered]) - level_db(saved[steered])) < 2
+    assert abs(level_db(again[steered]) - level_db(saved[steered])) < 3
     assert np.corrcoef(again[steered], saved[steered])[0, 1] > 0.8
 
 

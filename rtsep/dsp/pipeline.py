@@ -85,7 +85,7 @@ def _estimate(p: Pipeline) -> None:
     fill(frame.dry, 0.0)
     describe_directions(p.spatial, frame, controls.width_deg)
     frame.now.scale = levels.running.scale
-    frame.now.microphones = count_distinct(p.health)
+    frame.now.microphones = 1 if p.channels.joined_s.sum() else count_distinct(p.health)  # mixed tracks are no array
     frame.now.restart = start_afresh or p.spatial.sector.now.jumped
     frame.now.everyone = wants_everyone(controls)
     frame.now.knows_speech = False

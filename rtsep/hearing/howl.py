@@ -196,7 +196,9 @@ def _judge(guard: HowlGuard, loop: Loop) -> None:
             _note_collapse(guard)
     elif now.time_s - now.began_s > now.patience_s:
         guard.outside_db[now.band], guard.outside_s[now.band], now.evidence = now.level_db, 0.0, 0.0
-        is_taken_for_a_howl = guard.lasting_db[now.band] < NO_CAP_DB and abs(now.level_db - now.collapsed_db) < RETURN_DB
+        is_taken_for_a_howl = (
+            guard.lasting_db[now.band] < NO_CAP_DB and abs(now.level_db - now.collapsed_db) < RETURN_DB
+        )
         if is_taken_for_a_howl and now.time_s - now.howl_s < HOLD_S:
             guard.lasting_db[:], now.howl_s = NO_CAP_DB, -math.inf
     else:
