@@ -137,6 +137,13 @@ def test_the_two_ends_of_a_call_are_both_kept():
     assert lost_share(rtsep.separate(tracks, RATE), voices) < 0.05
 
 
+@pytest.mark.parametrize("side", [0, 1])
+def test_one_microphone_beside_an_unused_input_is_kept(side):
+    voice = scene(40).mixture[:, 0]
+    stereo = np.outer(voice, np.eye(2)[side]) + noise(voice.size, 2, scale=1e-4)
+    assert lost_share(rtsep.separate(stereo, RATE), voice) < 0.03
+
+
 def test_only_directions_need_positions(cli):
     soundfile.write("in.wav", scene(40, seconds=2).mixture, RATE)
     assert "unknown position" in cli("process", "in.wav", "out.wav").err

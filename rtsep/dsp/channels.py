@@ -13,6 +13,7 @@ from rtsep.runtime.lanes import LANES, norm, span, splat, total
 
 SEPARATE_DB = 18.0  # over the reference: no sound in a room is so much louder at one of two close microphones
 SEPARATE_S, FORGET_S = 0.02, 600.0  # for which that must be so, and after which it no longer counts
+ABSENT_S = 5.0  # a channel that was as much quieter does not hear this sound, and is left out for so long
 LOWEST_BIN = 16  # below 500 Hz, wind and handling can differ by as much
 
 
@@ -21,15 +22,18 @@ class Channels(NamedTuple):
     speech_power: Real1  # (mics,) scratch
     louder_s: Real1  # (mics,) for how long each has now been far louder than the reference
     joined_s: Real1  # (mics,) for how much longer each is added to it
+    absent_s: Real1  # (mics,) and for how much longer each is left out
 
 
 def make_channels(mics: int, step_s: float) -> Channels:
-    return Channels(step_s=step_s, speech_power=zeros(mics), louder_s=zeros(mics), joined_s=zeros(mics))
+    return Channels(
+        step_s=step_s, speech_power=zeros(mics), louder_s=zeros(mics), joined_s=zeros(mics), absent_s=zeros(mics)
+    )
 
 
 @kernel
 def examine_channels(channels: Channels, health: Health, spectra: Real3, levels: Levels) -> bool:
-    """As `health.examine`, but levels prove no fault here: a channel is left out only until it first has sound."""
+    """As `health.examine`, but levels prove no fault here: a channel is left out only while it lacks the sound."""
     mics, power = health.fault.size, channels.speech_power
     measure(spectra, levels)
     if not levels.mic_power.sum():
@@ -49,6 +53,10 @@ def examine_channels(channels: Channels, health: Health, spectra: Real3, levels:
         channels.louder_s[m] = channels.louder_s[m] + channels.step_s if is_louder else 0
         is_separate = channels.louder_s[m] >= SEPARATE_S
         channels.joined_s[m] = FORGET_S if is_separate else max(channels.joined_s[m] - channels.step_s, 0.0)
+        is_quieter = power[health.home_references[0]] > 10 ** (SEPARATE_DB / 10) * power[m]
+        channels.absent_s[m] = ABSENT_S if is_quieter else max(channels.absent_s[m] - channels.step_s, 0.0)
+        if channels.absent_s[m]:
+            health.fault[m], levels.in_use[m] = DEAD, 0
     return choose_references(health, levels)
 
 
