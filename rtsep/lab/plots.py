@@ -107,6 +107,13 @@ def spectrograms(
     return figure
 
 
+def _label_bands(axes: Any, frequency_hz: list[float], ylabel: str) -> None:
+    axes.set_xticks(frequency_hz, [f"{hz / 1000:g}" for hz in frequency_hz])
+    axes.minorticks_off()
+    axes.set(xlabel="kHz", ylabel=ylabel)
+    axes.legend(frameon=False)
+
+
 def gains(frequency_hz: metrics.Signal, table: Mapping[str, metrics.Signal]) -> Figure:
     """In the audiologist's colours: blue for the left ear and red for the right."""
     figure = new_figure(6.5, 3.2)
@@ -121,10 +128,7 @@ def gains(frequency_hz: metrics.Signal, table: Mapping[str, metrics.Signal]) -> 
             marker="x" if left else "o",
             label=label,
         )
-    axes.set_xticks(frequency_hz, [f"{hz / 1000:g}" for hz in frequency_hz])
-    axes.minorticks_off()
-    axes.set(xlabel="kHz", ylabel="Gain (dB)")
-    axes.legend(frameon=False)
+    _label_bands(axes, frequency_hz.tolist(), "Gain (dB)")
     return figure
 
 
@@ -135,9 +139,6 @@ def test_box(report: Report) -> Figure:
         for (level, gain_db), style in zip(ear.gain_db.items(), ("--", "-", ":"), strict=True):
             gain_axes.semilogx(report.frequency_hz, gain_db, style, color=colour, label=f"{side}, {level} dB SPL")
         output_axes.semilogx(report.frequency_hz, ear.ospl90_db_spl, color=colour, label=side)
-    for axes, label in ((gain_axes, "Gain (dB)"), (output_axes, "Output for 90 dB SPL (dB SPL)")):
-        axes.set_xticks(report.frequency_hz, [f"{hz / 1000:g}" for hz in report.frequency_hz])
-        axes.minorticks_off()
-        axes.set(xlabel="kHz", ylabel=label)
-        axes.legend(frameon=False)
+    _label_bands(gain_axes, report.frequency_hz, "Gain (dB)")
+    _label_bands(output_axes, report.frequency_hz, "Output for 90 dB SPL (dB SPL)")
     return figure
