@@ -19,6 +19,7 @@ from rtsep.dsp.limiter import make_limiter
 from rtsep.dsp.method_frame import MethodFrame, Moment, Talkers
 from rtsep.dsp.pipeline import Pipeline
 from rtsep.dsp.render import make_renderer
+from rtsep.dsp.reverberation import make_reverberation
 from rtsep.dsp.spatial.chain import Spatial, make_spatial
 from rtsep.dsp.spatial.tuning import TUNED
 from rtsep.dsp.speech import SHAPES, make_speech_detector
@@ -166,6 +167,7 @@ def build(config: Config, layout: Layout, parts: int = 1) -> Pipeline:
         ),
         located=array.located,
         channels=make_channels(array.mics, step_s),
+        reverberation=make_reverberation(array.mics, parts, timing),
         levels=levels,
         spatial=spatial,
         frame=_method_frame(levels, spatial),

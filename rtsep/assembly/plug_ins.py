@@ -187,6 +187,7 @@ class PlugIns:
         plug_ins = self.in_use(config)
         controls.method = self._all.index(plug_ins[0])
         controls.raw_input = table.row_for(config.method).raw_input
+        controls.dereverberate = table.row_for(config.method).dereverberates
         controls.ceilings[:] = self.ceilings
         if self._fittings:
             self._fittings.load(config)

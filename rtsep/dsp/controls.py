@@ -25,6 +25,7 @@ class Controls(Record):
     version: int = 0  # counts the changes
     method: int = 0  # differs whenever the method does
     raw_input: bool = False  # no offset is removed, and no microphone stands in for a faulty one
+    dereverberate: bool = False
     bearing_deg: float = math.nan  # NaN keeps everyone, or follows
     follow: bool = False
     ignored: int = 0

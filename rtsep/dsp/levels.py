@@ -65,8 +65,11 @@ def as_bits(in_use: Real1) -> int:
 
 
 @kernel
-def normalise(levels: Levels, spectra: Real3) -> None:
-    """Fill `levels` from the first microphones of `spectra`, once health.py has measured them."""
+def normalise(levels: Levels, spectra: Real3, late: Real3) -> None:
+    """Fill `levels` from the first microphones of `spectra`, less their `late` reverberation.
+
+    Their power is as health.py has measured it.
+    """
     mics, _, bins = levels.spectra.shape
     loudness = count = 0.0
     for m in range(mics):
@@ -85,7 +88,8 @@ def normalise(levels: Levels, spectra: Real3) -> None:
         k = span(start)
         power = splat(TINY)
         for m in range(mics):
-            levels.spectra[m, :, k] = spectra[m, :, k] * (scale * levels.in_use[m])
+            heard = spectra[m, :, k] - late[m, :, k] if start < late.shape[2] else spectra[m, :, k]
+            levels.spectra[m, :, k] = heard * (scale * levels.in_use[m])
             power += norm(levels.spectra[m, :, k]) * (1 / count)
         levels.power[k] = power
         levels.onset[k] = power / (power + levels.recent[k])

@@ -20,7 +20,8 @@ from rtsep.dsp.health import Health, count_distinct, examine, follow_slots
 from rtsep.dsp.levels import Levels, normalise
 from rtsep.dsp.limiter import Limiter, limit
 from rtsep.dsp.method_frame import MethodFrame, pass_references
-from rtsep.dsp.render import Renderer, render, set_filter
+from rtsep.dsp.render import Renderer, remove_late, render, set_filter
+from rtsep.dsp.reverberation import Reverberation, predict_late, switch_off
 from rtsep.dsp.spatial.chain import Spatial, describe_directions, find_sources, find_talkers
 from rtsep.dsp.stft import Analysis, Synthesis, analyse, synthesise
 from rtsep.dsp.telemetry import Telemetry, report
@@ -44,6 +45,7 @@ class Pipeline(NamedTuple):
     health: Health
     located: bool  # the microphones' positions are known
     channels: Channels  # if not
+    reverberation: Reverberation
     levels: Levels
     spatial: Spatial
     frame: MethodFrame  # shares its arrays with the states above
@@ -54,9 +56,14 @@ class Pipeline(NamedTuple):
 
 
 @outline
-def _join(p: Pipeline) -> None:
-    if not p.controls.raw_input:
+def _prepare(p: Pipeline) -> None:
+    """What every hop's spectra need, once it is known which microphones are in use."""
+    if not p.located and not p.controls.raw_input:
         join_channels(p.channels, p.levels.references[0], p.analysis.spectra)
+    if p.controls.dereverberate and p.frame.now.microphones > 1:
+        predict_late(p.reverberation, p.analysis.spectra, p.levels.in_use)
+    else:
+        switch_off(p.reverberation)
 
 
 @outline
@@ -73,8 +80,8 @@ def _estimate(p: Pipeline) -> None:
         new_reference = examine(p.health, spectra, levels)
     else:
         new_reference = examine_channels(p.channels, p.health, spectra, levels)
-        _join(p)
-    normalise(levels, spectra)
+    _prepare(p)
+    normalise(levels, spectra, p.reverberation.late)
     find_sources(p.spatial, levels, step, controls)
 
     references = p.health.home_references if controls.raw_input else levels.references
@@ -117,9 +124,11 @@ def process_hop(p: Pipeline) -> None:
     analyse(p.analysis, p.hop_in, not controls.raw_input)
     if p.hops.value % p.hops_per_estimate == 0:
         _estimate(p)
-    elif not p.located:
-        _join(p)
+    else:
+        _prepare(p)
     render(p.renderer, p.analysis.spectra)
+    if p.reverberation.hops.value:
+        remove_late(p.renderer, p.reverberation.late)
     run_hooks(controls, AFTER_RENDER)
     synthesise(p.synthesis, p.renderer.spectra, p.samples)
     run_hooks(controls, AFTER_SYNTHESIS)

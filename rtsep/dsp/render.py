@@ -27,6 +27,7 @@ class Renderer(NamedTuple):
     references: Whole1  # (outputs,) of the latest estimate
     wanted: Real4  # (outputs, mics, 2, bins) the estimate as one filter
     applied: Real4
+    plain: Real1  # (bins,) the share of the reference microphone in `wanted`
     before: Real1  # (bins,) power of the first reference microphone
     after: Real1  # (bins,) and of its output
     spectra: Real3  # (parts * outputs, 2, all bins)
@@ -39,6 +40,7 @@ def make_renderer(outputs: int, mics: int, bins: int, parts: int, all_bins: int,
         references=zeros(outputs, dtype=np.int64),
         wanted=zeros(outputs, mics, 2, bins),
         applied=zeros(outputs, mics, 2, bins),
+        plain=zeros(bins),
         before=zeros(bins),
         after=zeros(bins),
         spectra=zeros(parts * outputs, 2, all_bins),
@@ -60,10 +62,11 @@ def set_filter(
     for start in range(0, bins, LANES):
         k = span(start)
         gain = (estimate.gain[k] + least_gain * maximum(1 - estimate.gain[k] - estimate.dry[k], 0.0)) * (1 - floor)
+        renderer.plain[k] = floor + (1 - floor) * estimate.dry[k]
         for output in range(outputs):
             for m in range(mics):
                 wanted[output, m, :, k] = estimate.weights[output, m, :, k] * gain
-            wanted[output, references[output], 0, k] += floor + (1 - floor) * estimate.dry[k]
+            wanted[output, references[output], 0, k] += renderer.plain[k]
         beam = pair(0.0, 0.0)
         for m in range(mics):
             beam += conj(wanted[0, m, :, k]) * spectra[m, :, k]
@@ -98,3 +101,17 @@ def render(renderer: Renderer, spectra: Real3) -> None:
             for start in range(bins, spectra.shape[2], LANES):
                 k = span(start)
                 out[output, :, k] = heard[renderer.references[output], :, k] * renderer.fade.applied_top
+
+
+@kernel
+def remove_late(renderer: Renderer, late: Real3) -> None:
+    """Take the `late` reverberation out of the rendered beam. The plain microphone's share stays as it was heard."""
+    outputs, mics = renderer.applied.shape[:2]
+    for signal in range(len(renderer.spectra)):
+        output, heard = signal % outputs, late[signal // outputs * mics :]
+        for start in range(0, late.shape[2], LANES):
+            k = span(start)
+            kept = renderer.spectra[signal, :, k] + heard[renderer.references[output], :, k] * renderer.plain[k]
+            for m in range(mics):
+                kept -= conj(renderer.applied[output, m, :, k]) * heard[m, :, k]
+            renderer.spectra[signal, :, k] = kept

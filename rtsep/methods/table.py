@@ -11,6 +11,7 @@ class Method(NamedTuple):
     needs_positions: bool = False
     model: str | None = None  # the kind of model that it reads
     raw_input: bool = False  # no offset is removed, and no microphone stands in for a faulty one
+    dereverberates: bool = False  # with several microphones, late reverberation is taken out first
     cleans_treble: bool = False  # steady sound is also removed above the estimated bins
 
 
@@ -24,6 +25,7 @@ BUILT_IN = {
         "rtsep.methods.learned.method:make_learned",
         "A network and an adaptive beam",
         model="learned",
+        dereverberates=True,
         cleans_treble=True,
     ),
     "rvm": Method("rtsep.methods.weiss_ellis.rvm:make_rvm", "Weiss and Ellis's soft mask", model="rvm"),

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rtsep.config import Config
 from rtsep.dsp.method_frame import beamform
+from rtsep.dsp.reverberation import LOW_BINS
 from rtsep.dsp.windows import BINS, Timing, windows
 from rtsep.lab.rooms import Signals
 from rtsep.methods.learned.method import make_learned
@@ -81,6 +82,7 @@ def record(example: Example, latency_ms: float, kind: str, weights: Arrays, rng:
     features = np.zeros((CLIP_FRAMES, *estimator.features.shape), np.float32)
     inputs = np.zeros((CLIP_FRAMES, hops, 2, 2, BINS), np.float32)
     heard = np.zeros((CLIP_FRAMES, processor.outputs, 2, BINS), np.float32)
+    late = engine.pipeline.reverberation.late
     length, clips = CLIP_FRAMES * hops * hop, []
     for index in range(len(audio) // length):
         state = _state_of(estimator.network)
@@ -88,8 +90,9 @@ def record(example: Example, latency_ms: float, kind: str, weights: Arrays, rng:
         for frame in range(CLIP_FRAMES):
             for n in range(hops):
                 engine.run(blocks[frame, n], out)
-                beamform(beam, spectra, inputs[frame, n, :1])
                 inputs[frame, n, 1] = spectra[references[output]]
+                spectra[:, :, :LOW_BINS] -= late
+                beamform(beam, spectra, inputs[frame, n, :1])
                 if n == 0:
                     features[frame], heard[frame] = estimator.features, spectra[references]
         padded = torch.zeros(CLIP_FRAMES, BINS + 2 * MARGIN, features.shape[1], dtype=torch.half)

@@ -89,12 +89,12 @@ class Sounds:
         sound = _stretch(rng, [one_of(rng, files)], samples, 2 ** np.clip(rng.normal(0, 0.35), -0.8, 0.8))
         return sound[::-1] if rng.random() < 0.1 else sound
 
-    def noise(self, rng: Rng, samples: int, babble_share: float = 0.17) -> Sound:
+    def noise(self, rng: Rng, samples: int, babble_share: float = 0.22) -> Sound:
         """One kind of noise, at unit power."""
         kinds: dict[Callable[[Rng, int], Sound], float] = {
             self.recorded: 0.5,
             noises.hiss: 0.08,
-            noises.music: 0.06,
+            noises.music: 0.09,
             noises.engine: 0.06,
             noises.knocks: 0.08,
             noises.hum: 0.05,

@@ -9,6 +9,7 @@ import rtsep
 from rtsep.lab.metrics import sdr_db, spectrogram
 from rtsep.methods.learned import beams, whitener
 from rtsep.methods.learned.network import LARGEST_GAIN, infer, make_network
+from rtsep.runtime.cholesky import factorise
 from rtsep.runtime.jit import aligned, zeros
 from rtsep.runtime.lanes import LANES
 
@@ -37,7 +38,7 @@ def test_the_whitener_gives_numpys_mvdr():
     )
     state, weights = whitener.make_whitener(mics, LANES, 1), zeros(mics, 2, LANES)
     state.factor[0] = aligned(covariance[:, *np.tril_indices(mics)].T)
-    whitener.factorise(state.factor[0])
+    factorise(state.factor[0])
     whitener.set_direction(state, 0, 0, aligned(direction), 0)
     whitener.beam_weights(state, 0, 0, weights)
     whitener.project(state, aligned(heard))

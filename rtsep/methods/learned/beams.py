@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from rtsep.dsp.levels import as_bits
 from rtsep.dsp.method_frame import MethodFrame
-from rtsep.methods.learned.whitener import Whitener, beam_weights, factorise, make_whitener, row_start, set_direction
+from rtsep.methods.learned.whitener import Whitener, beam_weights, make_whitener, set_direction
+from rtsep.runtime.cholesky import factorise, row_start
 from rtsep.runtime.jit import Real1, Real3, Real4, Whole1, aligned, decay_per_step, kernel, zeros
 from rtsep.runtime.lanes import LANES, TINY, conj, norm, pair, span, splat, sqrt
 from rtsep.runtime.records import Record

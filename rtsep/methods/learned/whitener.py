@@ -6,8 +6,9 @@ Every array here holds one block of bins after another, so that a block's matric
 
 from typing import NamedTuple
 
-from rtsep.runtime.jit import Real1, Real2, Real3, Real4, Real5, inline, kernel, zeros
-from rtsep.runtime.lanes import LANES, TINY, conj, maximum, norm, pair, span, splat, sqrt
+from rtsep.runtime.cholesky import solve_lower, solve_upper
+from rtsep.runtime.jit import Real1, Real2, Real3, Real4, Real5, kernel, zeros
+from rtsep.runtime.lanes import LANES, TINY, conj, norm, pair, span, splat, sqrt
 
 
 class Whitener(NamedTuple):
@@ -31,46 +32,11 @@ def make_whitener(mics: int, bins: int, directions: int) -> Whitener:
     )
 
 
-@inline
-def row_start(m: int) -> int:
-    return m * (m + 1) // 2
-
-
-@kernel
-def factorise(matrix: Real3) -> None:
-    """Cholesky's factorisation of one block's lower triangle, in place."""
-    every = span(0)
-    m = 0
-    while row_start(m) < len(matrix):
-        row = matrix[row_start(m) :]
-        for n in range(m + 1):
-            other = matrix[row_start(n) :]
-            value = row[n, :, every]
-            for j in range(n):
-                value -= row[j, :, every] * conj(other[j, :, every])
-            if n < m:
-                row[n, :, every] = value * other[n, 0, every]
-            else:  # rounding must not leave a pivot at or below zero
-                row[m, 0, every] = 1 / sqrt(maximum(value.real, 1e-6 * row[m, 0, every] + TINY))
-        m += 1
-
-
-@kernel
-def _whiten(factor: Real3, vector: Real3, start: int, out: Real3) -> None:
-    every = span(0)
-    for m in range(len(out)):
-        row = factor[row_start(m) :]
-        value = vector[m, :, span(start)]
-        for n in range(m):
-            value -= row[n, :, every] * out[n, :, every]
-        out[m, :, every] = value * row[m, 0, every]
-
-
 @kernel
 def set_direction(whitener: Whitener, block: int, index: int, direction: Real3, start: int) -> None:
     """Whiten one block of `direction` (mics, 2, any), beginning at bin `start`."""
     whitened, every = whitener.directions[block, index], span(0)
-    _whiten(whitener.factor[block], direction, start, whitened)
+    solve_lower(whitener.factor[block], direction, start, whitened)
     length = splat(TINY)
     for m in range(len(whitened)):
         length += norm(whitened[m, :, every])
@@ -83,12 +49,10 @@ def set_direction(whitener: Whitener, block: int, index: int, direction: Real3, 
 @kernel
 def beam_weights(whitener: Whitener, block: int, index: int, weights: Real3) -> None:
     """Fill one block of `weights` (mics, 2, bins) with the MVDR beam of a direction."""
-    factor, every, k = whitener.factor[block], span(0), span(block * LANES)
-    for m in range(len(weights) - 1, -1, -1):
-        value = whitener.directions[block, index, m, :, every] * whitener.noise[index, k]
-        for n in range(m + 1, len(weights)):
-            value -= conj(factor[row_start(n) + m, :, every]) * weights[n, :, k]
-        weights[m, :, k] = value * factor[row_start(m) + m, 0, every]
+    k = span(block * LANES)
+    for m in range(len(weights)):
+        weights[m, :, k] = whitener.directions[block, index, m, :, span(0)] * whitener.noise[index, k]
+    solve_upper(whitener.factor[block], weights, block * LANES)
 
 
 @kernel
@@ -97,7 +61,7 @@ def project(whitener: Whitener, spectra: Real3) -> None:
     white, every = whitener.work, span(0)
     for block in range(len(whitener.factor)):
         k = span(block * LANES)
-        _whiten(whitener.factor[block], spectra, block * LANES, white)
+        solve_lower(whitener.factor[block], spectra, block * LANES, white)
         energy = splat(TINY)
         for m in range(len(white)):
             energy += norm(white[m, :, every])
