@@ -217,6 +217,12 @@ class Config:
     def is_fitted(self) -> bool:
         return self.audiogram is not None or self.gains is not None
 
+    @property
+    def files(self) -> list[Path]:
+        """Those that the settings name."""
+        named = (getattr(self, name) for name, setting in SETTINGS.items() if setting.kind == "source")
+        return [Path(value) for value in named if values.names_file(value)]
+
     def parameter(self, name: str) -> float:
         return (self.parameters or {})[name]
 

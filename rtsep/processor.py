@@ -16,17 +16,16 @@ from rtsep.assembly.plug_ins import PlugIns
 from rtsep.assembly.snapshot import Records, Snapshot, make_snapshot
 from rtsep.config import SETTINGS, Config, Setting
 from rtsep.dsp.engine import Engine
-from rtsep.dsp.telemetry import SUMMARIES, Details, Summary
+from rtsep.dsp.telemetry import HISTORY, SUMMARIES, Details, Summary
 from rtsep.errors import InputError, unknown
 from rtsep.methods.table import is_code
-from rtsep.parsing.values import names_file
+from rtsep.parsing.values import is_unset, names_file
 from rtsep.runtime import ring
 from rtsep.runtime.cache import is_cached
 from rtsep.runtime.jit import COMPILING
 from rtsep.runtime.records import as_row, dtype_of
 
 Audio = NDArray[np.float32]  # (samples, channels)
-HISTORY = 1000  # changes that are remembered for a recorder
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +89,8 @@ class Processor:
         self.rate_hz, self.delay_samples = self.layout.timing.rate_hz, self.layout.timing.delay
         self.channels: int = pipeline.hop_in.shape[1]
         self.outputs: int = pipeline.hop_out.shape[1]
-        self.history: dict[int, Config] = {}  # recent settings, by the version that telemetry reports
+        self._history: dict[int, Config] = {}  # recent settings, by version
+        self._comparing = False
         self._setting, self._on_audio_thread = threading.RLock(), False
         self._fitting_files: set[str] = set()  # that have been in use
         self._publish(self.config)
@@ -134,14 +134,15 @@ class Processor:
         yield self.process(np.zeros((self.delay_samples, self.channels), np.float32))[early:]
 
     def _publish(self, config: Config) -> None:
-        controls = controls_for(config, self.layout)
+        heard = config.replace(max_attenuation_db=0) if self._comparing else config
+        controls = controls_for(heard, self.layout)
         self.plug_ins.fill(controls, config)
         self.config = config
         self._fitting_files.update(each for each in (config.audiogram, config.gains) if names_file(each))
         if not (self._on_audio_thread and self.needs_python):
-            controls.version = next(reversed(self.history), 0) + 1
-            self.history[controls.version] = self.plug_ins.self_contained(config)
-            self.history.pop(controls.version - HISTORY, None)
+            controls.version = self.version + 1
+            self._history[controls.version] = self.plug_ins.self_contained(heard)
+            self._history.pop(controls.version - HISTORY, None)
             ring.overwrite(self.engine.pipeline.control_ring, as_row(controls))
 
     def set(self, **changes: Any) -> None:
@@ -168,6 +169,9 @@ class Processor:
 
     def set_by_name(self, **changes: Any) -> None:
         """As `set`, for changes that come from a file or a network: they load no code and no new file."""
+        for name, value in changes.items():
+            if is_unset(value) and name in SETTINGS and getattr(Config(), name) is not None:
+                raise InputError(f"{name} needs a value.")
         method = changes.get("method") or ""
         if is_code(method) and str(method) not in self.plug_ins.users_methods:
             raise InputError(f"The method {str(method)[:80]!r} is code, which only --method or Python may name.")
@@ -175,6 +179,38 @@ class Processor:
             if names_file(changes.get(name)) and changes[name] not in self._fitting_files:
                 raise InputError(f"{name} names a new file, which only a flag, a config or Python may do.")
         self.set(**changes)
+
+    @property
+    def comparing(self) -> bool:
+        """While this is true the plain microphone is heard, at the same volume and fitting. No setting changes."""
+        return self._comparing
+
+    @comparing.setter
+    def comparing(self, wanted: bool) -> None:
+        with self._setting:
+            self._comparing = wanted
+            self._publish(self.config)
+
+    @property
+    def present_config(self) -> Config:
+        """The settings for another run to start from: a sector that is locked on is where its talker has walked to."""
+        config, sector_deg = self.config, self.snapshot().sector_deg
+        is_in_force = self.engine.pipeline.controls.version == self.version
+        if config.lock_on and config.azimuth_deg is not None and sector_deg is not None and is_in_force:
+            return config.replace(azimuth_deg=round(sector_deg + config.yaw_deg, 1) % 360)
+        return config
+
+    @property
+    def version(self) -> int:
+        """Counts the changes."""
+        return next(reversed(self._history), 0)
+
+    def changes(self, after_version: int) -> Iterator[tuple[int, int, Config]]:
+        """The later settings that have come into force: their version, the sample at which they did, and themselves."""
+        timing, applied = self.layout.timing, self.engine.pipeline.telemetry.applied
+        for version in range(after_version + 1, int(self.engine.pipeline.controls.version) + 1):
+            if applied[version % HISTORY, 0] == version and (config := self._history.get(version)):
+                yield version, int(applied[version % HISTORY, 1]) * timing.hop * timing.hops_per_estimate, config
 
     @property
     def live_settings(self) -> dict[str, Setting]:

@@ -26,6 +26,7 @@ _KEYS = (
     "positions", "unit", "channels", "capture_channels", "gains", "rate_hz", "device_names", "sphere_radius_m",
     "rotating_slots", "playback_channels", *NOTES,
 )  # fmt: skip
+LARGEST_ODAS_BYTES = 100_000  # libconf reads slowly
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +124,7 @@ def _read_csv(path: Path, unit: str) -> MicArray:
 
 
 def _read_odas(path: Path, unit: str) -> MicArray:
-    text = read_text(path)
+    text = read_text(path, LARGEST_ODAS_BYTES)
     if re.search(r"^\s*@include", text, re.MULTILINE):
         raise InputError(f"{path}: @include is not followed. Paste the other file in.")
     try:

@@ -11,6 +11,7 @@ from rtsep.arrays.geometry import MicArray
 from rtsep.arrays.heads import Floats, Measured, unit_vectors
 from rtsep.arrays.steering import plane_wave_leads
 from rtsep.errors import InputError
+from rtsep.parsing.storage import note_input
 
 LONGEST_S = 0.008  # of each response, from the first arrival: later sound is the room, not the head
 LEAD_S = 0.0005
@@ -33,6 +34,7 @@ def _is_mirrored(directions: Floats, positions: Floats, arrivals: Floats) -> boo
 
 
 def read_sofa(path: Path) -> MicArray:
+    note_input(path)
     try:
         with h5py.File(path) as file:
             shape = file["Data.IR"].shape

@@ -1,15 +1,23 @@
 """Put into words what the pipeline has noticed, away from the audio thread."""
 
 import logging
+import math
 
+from rtsep.arrays.geometry import MicArray
 from rtsep.arrays.layout import Layout
 from rtsep.assembly.plug_ins import PlugIns
 from rtsep.dsp.health import COPY, DEAD, FAULTS, WELL, WIND
 from rtsep.dsp.pipeline import Pipeline
 
 MOST_MESSAGES = 5  # about any one thing
+AUDIBLE_LIMITING_DB = 3.0
 
 log = logging.getLogger(__name__)
+
+
+def hint_for(array: MicArray) -> str:
+    """What to try when its microphones give no sound."""
+    return array.notes.get("hint", "`rtsep check` tells more.")
 
 
 class Notices:
@@ -44,7 +52,7 @@ class Notices:
 
     def unusable(self) -> str | None:
         """Why there is no array to work with, if there is none."""
-        faults, hint = self._pipeline.health.fault.tolist(), self._array.notes.get("hint", "`rtsep check` tells more.")
+        faults, hint = self._pipeline.health.fault.tolist(), hint_for(self._array)
         if not self._pipeline.levels.running.frames:
             return (
                 f"channels {list(self._array.channels)} are all silent. Is it muted?{self._spare_with_sound()} {hint}"
@@ -59,9 +67,12 @@ class Notices:
         return None
 
     def conclude(self) -> None:
-        """At the end of a file: silence in must not pass for success."""
+        """At the end of a file: silence, or a crushed waveform, must not pass for success."""
         if self._pipeline.hops.value and not self._pipeline.levels.running.frames:
             self._say("silence", f"The output is silent, because {self.unusable()}")
+        deepest_db = -20 * math.log10(max(self._pipeline.limiter.held.deepest, 1e-30))
+        if deepest_db > AUDIBLE_LIMITING_DB and not self._plug_ins.aid:
+            self._say("limiter", f"The limiter cut peaks by up to {deepest_db:.0f} dB. A lower volume_db keeps them.")
 
     def log(self) -> None:
         """Warn of each change since the last call."""

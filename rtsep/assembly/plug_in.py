@@ -20,6 +20,7 @@ from rtsep.dsp.pipeline import Pipeline
 from rtsep.dsp.stage_driver import StageDriver, drive_process, drive_process_output, make_stage_frame
 from rtsep.errors import PlugInError, RtsepError
 from rtsep.methods.setup import Setup
+from rtsep.parsing.storage import note_input
 from rtsep.runtime.calls import Call, compiled_call, is_kernel, python_call
 from rtsep.runtime.jit import COMPILING, is_own, zeros
 
@@ -40,6 +41,7 @@ def _imported(name: str) -> Any:
     module, _, factory = name.rpartition(":")
     file = Path(module) if module.endswith(".py") else None
     folder = str((file.parent if file else Path()).resolve())
+    note_input(file or Path(f"{module}.py"))
     if not name.startswith("rtsep.") and folder not in sys.path:
         sys.path.append(folder)
     return pkgutil.resolve_name(f"{file.stem}:{factory}" if file else name)

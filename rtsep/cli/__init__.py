@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs as it runs, so that --help stays quick."""
 
+import contextlib
 import importlib
 import io
 import logging
@@ -10,6 +11,7 @@ import sys
 import click
 
 from rtsep.errors import RtsepError
+from rtsep.parsing.storage import guarding_inputs
 
 COMMANDS = (
     "bench", "calibrate", "check", "demo", "devices", "evaluate", "fit", "latency", "listen", "locate", "process",
@@ -37,8 +39,9 @@ class _ToStderr(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.getMessage() not in self._said_of_files:
-            print(record.getMessage(), file=sys.stderr, flush=True)
-        if record.name.startswith("rtsep.arrays"):
+            with contextlib.suppress(OSError):  # a terminal that has closed must not cost the take
+                print(record.getMessage(), file=sys.stderr, flush=True)
+        if record.name.startswith(("rtsep.arrays", "rtsep.files.decoding")):
             self._said_of_files.add(record.getMessage())
 
 
@@ -52,7 +55,8 @@ def run(arguments: list[str] | None = None) -> int:
     logger = logging.getLogger("rtsep")
     logger.handlers, logger.level = [_ToStderr()], logging.INFO
     try:
-        return rtsep.main(arguments, "rtsep", standalone_mode=False) or 0
+        with guarding_inputs():
+            return rtsep.main(arguments, "rtsep", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
@@ -69,7 +73,9 @@ def run(arguments: list[str] | None = None) -> int:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin, and nothing here needs them
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a kill tidies up as Ctrl-C does
+    for stop in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):  # so that they tidy up as Ctrl-C does
+        if signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # redirected on Windows, it cannot hold Δ or a histogram's bars
     sys.exit(run())

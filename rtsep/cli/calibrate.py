@@ -38,9 +38,9 @@ def command(
     """Settle rotation, mirroring, order and gains from speech at known sides. With no --array, learn the geometry."""
     from rtsep.arrays.array_files import write_array
     from rtsep.assembly.build import array_for
-    from rtsep.files.processing import check_apart
     from rtsep.lab import check
     from rtsep.lab.calibrate import calibrate
+    from rtsep.lab.take import opening_of, take_of
     from rtsep.live import capture
     from rtsep.live.stream import listen_for
 
@@ -51,16 +51,11 @@ def command(
     }
     if out.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"{out} would be written as YAML. End its name in .yaml.")
-    check_apart([config.array], [out])
     check_writable(out)
     if files:
-        read = {azimuth_deg: capture.opening_of([path], check.LONGEST_S) for azimuth_deg, path in files.items()}
-        (rate_hz, *others), heard = (
-            {rate for _, rate in read.values()},
-            {azimuth_deg: audio for azimuth_deg, (audio, _) in read.items()},
-        )
+        heard = {azimuth_deg: opening_of([path]) for azimuth_deg, path in files.items()}
         array = None if config.array is None else array_for(config)
-        if others:
+        if len({take.rate_hz for take in heard.values()}) > 1:
             raise InputError("The recordings have different sample rates. Make them all with the same device.")
     else:
         (connection, array), heard = capture.open_microphones(config, input_device, rate_hz), {}
@@ -71,8 +66,9 @@ def command(
                 show_default=False,
                 err=True,
             )
-            heard[azimuth_deg], rate_hz = listen_for(connection, seconds)[0], connection.rate_hz
-    result = calibrate(heard, rate_hz or 0, array)
+            heard[azimuth_deg] = take_of(listen_for(connection, seconds)[0], connection.rate_hz)
+    kept_hz = next(iter(heard.values())).rate_hz
+    result = calibrate({azimuth_deg: take.audio for azimuth_deg, take in heard.items()}, kept_hz, array)
     write_array(
         out,
         dataclasses.replace(

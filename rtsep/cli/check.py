@@ -29,17 +29,18 @@ def command(
     from rtsep.arrays.steering import limits_of
     from rtsep.assembly.build import array_for
     from rtsep.lab import check
+    from rtsep.lab.take import opening_of, take_of
     from rtsep.live import capture
     from rtsep.live.stream import listen_for
 
     if inputs:
-        audio, rate_hz = capture.opening_of(inputs, check.LONGEST_S)
-        array = None if config.array is None and config.channel is None else array_for(config, audio.shape[1])
+        take = opening_of(inputs)
+        array = None if config.array is None and config.channel is None else array_for(config, take.audio.shape[1])
     else:
         connection, array = capture.open_microphones(config, input_device, rate_hz)
         click.echo(f"Speak towards {connection.input.name} for {seconds:g} s.", err=True)
-        audio, rate_hz = listen_for(connection, seconds)[0], connection.rate_hz
-    diagnosis = check.diagnose(audio, rate_hz, array)
+        take = take_of(listen_for(connection, seconds)[0], connection.rate_hz)
+    diagnosis = check.diagnose(take, array)
     if as_json:
         print_json({"ok": not diagnosis.findings} | dataclasses.asdict(diagnosis))
         return int(bool(diagnosis.findings))

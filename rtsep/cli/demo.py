@@ -11,10 +11,11 @@ from rtsep.config import Config
 @click.command("demo")
 @click.option("--out", type=options.PATH, default="rtsep-demo", show_default=True, help="The folder to write to.")
 @click.option("--play", is_flag=True, help="Also play before and after.")
+@options.overwrite
 @options.as_json
 @remote_options
 @options.settings(("method", "latency_ms", "max_attenuation_db"))
-def command(out: Path, play: bool, as_json: bool, remote: Remote, config: Config) -> None:
+def command(out: Path, play: bool, overwrite: bool, as_json: bool, remote: Remote, config: Config) -> None:
     """Separate two synthetic voices, with no hardware."""
     from rtsep.files.audio import read_audio
     from rtsep.lab.demo import ARRAY, AZIMUTHS_DEG, MIXTURE, run_demo
@@ -23,7 +24,7 @@ def command(out: Path, play: bool, as_json: bool, remote: Remote, config: Config
     if remote.wanted:
         remote.play([MIXTURE], config.replace(array=ARRAY, azimuth_deg=AZIMUTHS_DEG[0]))
         return
-    results = run_demo(out, config)
+    results = run_demo(out, config, overwrite)
     if as_json:
         print_json(
             {

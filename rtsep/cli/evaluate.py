@@ -9,7 +9,7 @@ import click
 from rtsep.cli import options
 from rtsep.cli.terminal import print_json, print_table, progress
 from rtsep.config import SETTINGS, Config
-from rtsep.parsing.storage import check_writable, replacing
+from rtsep.parsing.storage import check_writable, note_input, replacing
 
 if TYPE_CHECKING:
     from rtsep.lab.scene import Scene
@@ -84,14 +84,13 @@ def command(
     config: Config,
 ) -> None:
     """Measure methods and settings side by side. A SCENE is a YAML file, or a folder from `rtsep simulate`."""
-    from rtsep.files.processing import check_apart
     from rtsep.lab import report as html
     from rtsep.lab.evaluate import evaluate, mean, tabulate
 
     if bool(target) != bool(rest) or not (paths or target):
         raise click.UsageError("Give a SCENE, or both --target and --rest.")
     if report:
-        check_apart([*paths, target, *rest], [report])
+        note_input(*filter(None, [*paths, target, *rest]))
         check_writable(report)
     by_scene, by_label, sections = [], collections.defaultdict(list), list[str]()
     with progress("Evaluating", len(paths) + bool(target)) as advance:

@@ -11,6 +11,7 @@ from rtsep.cli.fit import print_gains
 from rtsep.cli.remote import Remote, remote_options
 from rtsep.cli.terminal import write_json
 from rtsep.config import Config
+from rtsep.errors import InputError
 from rtsep.parsing.storage import check_writable
 
 ECHO_MS = 50
@@ -82,3 +83,5 @@ def command(
     )
     if stats_path:
         write_json(stats_path, dataclasses.asdict(stats))
+    if live.recorder and live.recorder.failure:
+        raise InputError(live.recorder.failure)

@@ -30,3 +30,4 @@ def command(inputs: tuple[Path, ...], as_json: bool, config: Config) -> None:
         )
     else:
         click.echo("No talker was found. `rtsep check` tells whether the audio fits the array.")
+    source.report_damage()

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from rtsep.config import SETTINGS, Config
+from rtsep.parsing.storage import note_input
 
 Command = Callable[..., Any]
 
@@ -22,6 +23,7 @@ _METAVARS = {
 }
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace files that are not rtsep's own outputs.")
 input_device = click.option("--input", "input_device", metavar="DEVICE", help="A part of its name, or its index.")
 output_device = click.option("--output", "output_device", metavar="DEVICE", help="Likewise. By default, the system's.")
 rate = click.option("--rate", "rate_hz", type=click.IntRange(8000, 192_000), help="The input's sample rate in Hz.")
@@ -73,6 +75,7 @@ def settings(names: Collection[str] = tuple(SETTINGS)) -> Callable[[Command], Co
         def with_config(config_path: Path | None, **arguments: Any) -> Any:
             overrides = {name: value for name in names if (value := arguments.pop(name)) not in (None, ())}
             config = Config.load(config_path, **overrides) if config_path else Config(**overrides)
+            note_input(*config.files)
             if "overrides" in command.__annotations__:
                 arguments["overrides"] = (
                     vars(config) if config_path else {name: getattr(config, name) for name in overrides}

@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -11,17 +12,21 @@ from rtsep.cli.fit import print_gains
 from rtsep.cli.remote import Remote, remote_options
 from rtsep.cli.terminal import progress
 from rtsep.config import Config
-from rtsep.errors import InputError
+from rtsep.parsing.storage import check_writable, note_input
 
 CODINGS = ("s16le", "s24le", "s32le", "f32le", "f64le", "u8")
 
+log = logging.getLogger(__name__)
 
-def _each_file(paths: Sequence[Path], folder: Path, config: Config, jobs: int, stages: Sequence[Any]) -> int:
+
+def _each_file(
+    paths: Sequence[Path], folder: Path, config: Config, jobs: int, stages: Sequence[Any], overwrite: bool
+) -> int:
     from rtsep.files.batch import process_each
 
     failures = 0
     with progress(f"{len(paths)} files", len(paths)) as advance:
-        for done, failure in enumerate(process_each(paths, folder, config, jobs, stages), 1):
+        for done, failure in enumerate(process_each(paths, folder, config, jobs, stages, overwrite), 1):
             advance(done)
             if failure:
                 failures += 1
@@ -30,19 +35,21 @@ def _each_file(paths: Sequence[Path], folder: Path, config: Config, jobs: int, s
     return int(failures > 0)
 
 
-def _each_talker(paths: Sequence[Path], out: Path, config: Config, stages: Sequence[Any]) -> None:
+def _each_talker(paths: Sequence[Path], out: Path, config: Config, stages: Sequence[Any], overwrite: bool) -> None:
     from rtsep.files.all_talkers import split_talkers
 
     with progress(paths[0].name, 1) as advance:
-        files = split_talkers(paths, out, config, stages, advance)
-    for path, person in files.items():
-        click.echo(f"{path}: at {person.azimuth_deg:.0f} degrees, speaking {person.activity:.0%} of the time", err=True)
+        for path, person in split_talkers(paths, out, config, stages, overwrite, advance):
+            log.info(
+                "%s: at %.0f degrees, speaking %.0f%% of the time", path, person.azimuth_deg, 100 * person.activity
+            )
 
 
 @click.command("process")
 @click.argument("names", metavar="IN... OUT", nargs=-1, required=True)
 @click.option("--tracks", type=options.PATH, help="Also write each talker's azimuth over time, as CSV.")
 @click.option("--all-talkers", is_flag=True, help="Write a file for every talker, and a CSV of who spoke when.")
+@options.overwrite
 @click.option("--jobs", type=click.IntRange(1, 256), default=1, help="Files to process at once, when OUT is a folder.")
 @click.option("--raw", type=click.Choice(CODINGS), help="IN is raw PCM in this coding; so is OUT, if it is a pipe.")
 @options.rate
@@ -54,6 +61,7 @@ def command(
     names: tuple[str, ...],
     tracks: Path | None,
     all_talkers: bool,
+    overwrite: bool,
     jobs: int,
     raw: str | None,
     rate_hz: int | None,
@@ -70,7 +78,10 @@ def command(
     """
     from rtsep.assembly.build import array_for
     from rtsep.files import processing, recorder
+    from rtsep.files.headroom import headroom_gain, scaled
     from rtsep.files.pcm import Format
+    from rtsep.files.replay import read_recording
+    from rtsep.files.sinks import check_replaceable
     from rtsep.files.sources import PIPE, open_source
 
     paths, out, replay = [Path(name) for name in names[:-1] or names], Path(names[-1]), None
@@ -79,9 +90,10 @@ def command(
     if bool(raw) != bool(rate_hz) or (channels and not raw):
         raise click.UsageError("Raw PCM needs --raw and --rate. Other audio states its own rate and channels.")
     if (paths[0] / recorder.CONFIG).is_file():
-        config, held = recorder.settings_for_replay(paths[0], overrides)
-        replay = paths[0], held
+        config, replay = read_recording(paths[0], overrides)
+        note_input(*paths[0].iterdir())
         paths = [paths[0] / recorder.INPUT]
+    note_input(*(sys.stdin.fileno() if path == PIPE else path for path in paths))
     options.announce(config)
     if config.is_fitted:
         print_gains(config, err=True)
@@ -92,25 +104,29 @@ def command(
         raise click.UsageError(
             "--all-talkers, or a folder as OUT, takes audio files only, with no --tracks, --raw or --ui."
         )
-    if len(paths) > 1 and out.is_file():  # `process *.wav`, with OUT forgotten, must not cost the last recording
-        raise InputError(f"{out} already exists, and may be meant as an input. With several inputs, name a new OUT.")
     if all_talkers:
-        _each_talker(paths, out, config, stages)
+        _each_talker(paths, out, config, stages, overwrite)
     elif to_folder:
-        return _each_file(paths, out, config, jobs, stages)
+        return _each_file(paths, out, config, jobs, stages, overwrite)
     elif len(names) > 1:
-        processing.check_apart(
-            [*paths, config.array, config.audiogram, config.gains, config.max_output_db_spl, config.model],
-            [out, tracks],
-        )
+        check_writable(*(path for path in (out, tracks) if path and path != PIPE))
+        check_replaceable(out, overwrite)
         format = Format(raw, rate_hz, channels or array_for(config).width) if raw and rate_hz else None
         try:
             with open_source(paths, format) as source, progress(source.name, source.frames) as advance:
+                gain = 1.0 if replay else headroom_gain(paths, source, config)
                 processing.process_source(
-                    source, out, config, advance, tracks=tracks, raw=bool(raw), replay=replay, stages=stages
+                    scaled(source, gain),
+                    out,
+                    config,
+                    advance,
+                    tracks=tracks,
+                    raw=bool(raw),
+                    replay=replay,
+                    stages=stages,
                 )
         except BrokenPipeError:  # the reader has what it wanted; Python would complain again as it flushes at exit
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if remote.wanted:
-        remote.play(paths, config, stages)
+        remote.play(paths, config, stages, replay)
     return 0

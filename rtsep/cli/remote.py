@@ -14,6 +14,7 @@ from rtsep.config import Config
 
 if TYPE_CHECKING:
     from rtsep.control.session import Session
+    from rtsep.files.replay import Replay
 
 _PORT = click.IntRange(0, 65535)
 
@@ -47,12 +48,14 @@ class Remote:
                 )
             yield
 
-    def play(self, paths: Sequence[Path], config: Config, stages: Sequence[Any] = ()) -> None:
+    def play(
+        self, paths: Sequence[Path], config: Config, stages: Sequence[Any] = (), replay: "Replay | None" = None
+    ) -> None:
         """Loop a file until Ctrl-C."""
         from rtsep.control.playback import Playback
 
         with (
-            Playback(paths, config, stages) as playback,
+            Playback(paths, config, stages, replay) as playback,
             self.serving(playback),
             contextlib.suppress(KeyboardInterrupt),
         ):

@@ -6,7 +6,7 @@ import click
 from rtsep.cli import options
 from rtsep.cli.terminal import progress
 from rtsep.errors import InputError
-from rtsep.parsing.storage import check_writable
+from rtsep.parsing.storage import check_writable, note_input
 from rtsep.runtime.extras import require
 
 SHIPPED_STEPS = {"learned": 56_000, "learned-everyone": 56_000, "learned-mono": 28_000}
@@ -70,6 +70,7 @@ def learned(
     from rtsep.training.scenes import World
     from rtsep.training.sounds import Sounds, split_speakers
 
+    note_input(*filter(None, [start_from]))
     check_writable(out)
     torch.set_num_threads(threads or torch.get_num_threads())
     kind, own, heads = (

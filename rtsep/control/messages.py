@@ -56,7 +56,7 @@ def state(session: Session) -> dict[str, Any]:
         "levels": now.levels_db.round().tolist(),
         "faults": now.faults,
         "settings": config.live_values() | {"width_deg": width_for(config, session.processor.layout.array)},
-        "recording": session.recording and str(session.recording),
+        "recording": str(session.recorder.folder) if session.recorder and session.recorder.is_open else None,
         **session.status(),
     }
 

@@ -2,14 +2,15 @@
 
 import contextlib
 import logging
+import re
 import socket
 import threading
 import time
 from collections.abc import Iterator
 from typing import Any
 
+from pythonosc.osc_message import OscMessage, ParseError
 from pythonosc.osc_message_builder import build_msg
-from pythonosc.osc_packet import OscPacket, ParseError
 
 from rtsep.config import FITTING_SETTINGS
 from rtsep.control.session import Session, pick
@@ -20,8 +21,26 @@ PREFIX = "/rtsep/"
 REPORT_S = 0.1
 MOST_COMPLAINTS = 20
 LOOPBACK = "127.0.0.1"
+BUNDLE, TIME_BYTES = b"#bundle\0", 8
 
 log = logging.getLogger(__name__)
+
+
+def messages_in(packet: bytes) -> Iterator[OscMessage]:
+    """A bundle's are taken at once, whatever its time. python-osc would loop for good on a negative size in one."""
+    if not packet.startswith(BUNDLE):
+        tags = packet.partition(b"\0")[2].lstrip(b"\0").partition(b"\0")[0]
+        if not packet.startswith(b"/") or not re.fullmatch(rb"(,[ihfdsTF]*)?", tags):
+            raise InputError("A packet was not OSC, or held something other than numbers, text and switches.")
+        yield OscMessage(packet)
+        return
+    at = len(BUNDLE) + TIME_BYTES
+    while at < len(packet):
+        size = int.from_bytes(packet[at : at + 4])
+        if at + 4 + size > len(packet):
+            raise InputError("A bundle states a size that does not fit in it.")
+        yield from messages_in(packet[at + 4 : at + 4 + size])
+        at += 4 + size
 
 
 def obey(session: Session, address: str, arguments: list[Any]) -> None:
@@ -46,14 +65,14 @@ def obey(session: Session, address: str, arguments: list[Any]) -> None:
         processor.set_by_name(**{name: arguments[0]} | ({"lock_on": False} if name == "azimuth_deg" else {}))
 
 
-def reports(session: Session, sent: dict[str, Any]) -> Iterator[tuple[str, list[Any]]]:
-    """The tracks, and each live setting that differs from `sent`."""
+def reports(session: Session, sent: dict[str, Any], ignored: int) -> Iterator[tuple[str, list[Any]]]:
+    """The tracks, and each live setting that differs from `sent`. So too the count of messages that were `ignored`."""
     now = session.processor.snapshot()
     yield "talkers", [len(now.talkers)]
     yield from (("talker", [talker.number, talker.azimuth_deg, talker.activity]) for talker in now.talkers)
     if now.beam_deg is not None:
         yield "beam_deg", [now.beam_deg]
-    settings = session.processor.config.live_values() | {"width_deg": now.width_deg}
+    settings = session.processor.config.live_values() | {"width_deg": now.width_deg, "ignored": ignored}
     if settings.pop("follow") and settings["azimuth_deg"] is None:
         settings["azimuth_deg"] = "follow"
     for name, value in settings.items():
@@ -73,22 +92,30 @@ def _serve(
     destination: tuple[str, int] | None,
     stop: threading.Event,
 ) -> None:
-    due, sent, complaints = 0.0, dict[str, Any](), 0
+    due, sent, ignored = 0.0, dict[str, Any](), 0
+
+    @contextlib.contextmanager
+    def counting_mistakes() -> Iterator[None]:
+        nonlocal ignored
+        try:
+            yield
+        except (RtsepError, ParseError, ValueError) as error:
+            ignored += 1
+            if ignored <= MOST_COMPLAINTS:
+                log.warning("OSC: %s", error)
+
     while not stop.is_set():
         if destination and time.monotonic() >= due:
             due = time.monotonic() + REPORT_S
             with contextlib.suppress(OSError):
-                for name, arguments in reports(session, sent):
+                for name, arguments in reports(session, sent, ignored):
                     out.sendto(build_msg(PREFIX + name, arguments).dgram, destination)
-        try:
-            for timed in OscPacket(link.recv(4096)).messages:
-                obey(session, timed.message.address, timed.message.params)
-        except OSError:  # nothing came
-            continue
-        except (RtsepError, ParseError, ValueError, RecursionError) as error:
-            complaints += 1
-            if complaints <= MOST_COMPLAINTS:
-                log.warning("OSC: %s", error)
+        with contextlib.suppress(OSError), counting_mistakes():  # the first, if nothing came
+            for message in list(messages_in(link.recv(4096))):
+                with counting_mistakes():
+                    obey(session, message.address, message.params)
+    if ignored:
+        log.warning("OSC: %d messages were ignored.", ignored)
 
 
 @contextlib.contextmanager

@@ -12,41 +12,54 @@ import numpy as np
 
 from rtsep.config import Config
 from rtsep.errors import InputError
+from rtsep.files.headroom import headroom_gain, scaled
 from rtsep.files.recorder import Recorder
-from rtsep.files.sources import PIPE, open_source
+from rtsep.files.replay import Change, Replay, replaying
+from rtsep.files.sources import is_pipe, open_source
 from rtsep.processor import Audio, Processor
 
 BLOCK_S, HELD_BLOCKS = 0.02, 25
 
 
+def _from_the_top(replay: Replay, config: Config) -> Replay:
+    """Each time round, what the recording changes starts as it was recorded. Other settings stay as they are set."""
+    changed = {name for change in replay for name in change.settings}
+    return [Change(0, {name: value for name, value in config.live_values().items() if name in changed}), *replay]
+
+
 class Playback:
-    def __init__(self, paths: Sequence[Path], config: Config, stages: Sequence[Any] = ()) -> None:
-        if any(path == PIPE or path.is_fifo() for path in paths):
+    def __init__(
+        self, paths: Sequence[Path], config: Config, stages: Sequence[Any] = (), replay: Replay | None = None
+    ) -> None:
+        if any(map(is_pipe, paths)):
             raise InputError("--ui plays its input round and round, so it needs a file, not a pipe.")
         with open_source(paths) as source:
             self.processor = Processor(config, source.rate_hz, source.channels, stages=stages)
+            self._gain = headroom_gain(paths, source, config) if replay is None else 1.0
+        self._replay = _from_the_top(replay, self.processor.config) if replay else []
         self._paths, self._ended, self._guard = paths, threading.Event(), threading.Lock()
-        self._recorder: Recorder | None = None
+        self.recorder: Recorder | None = None
         self._failure: Exception | None = None
-        self._busy_s = self._played_s = 0.0
+        self._busy_s, self._frames = 0.0, 0
         self.blocks: collections.deque[tuple[int, Audio]] = collections.deque(maxlen=HELD_BLOCKS)  # numbered output
 
     def _play_once(self, due: float) -> float:
         with open_source(self._paths) as source:
-            for block in source.blocks(round(BLOCK_S * source.rate_hz)):
+            blocks = scaled(source, self._gain).blocks(round(BLOCK_S * source.rate_hz))
+            for block in replaying(self._replay, self.processor, blocks):
                 if self._ended.wait(max(due - time.monotonic(), 0)):
                     break
                 with self._guard:
                     began = time.thread_time()
                     out = self.processor.process(block)
                     self._busy_s += time.thread_time() - began
-                    if self._recorder:
-                        self._recorder.write(np.hstack([block, out]))
+                    if self.recorder:
+                        self.recorder.write(np.hstack([block, out]), self._frames)
                 self.blocks.append((self.blocks[-1][0] + 1 if self.blocks else 0, out))
                 self.processor.notices.log()
-                self._played_s += len(block) / source.rate_hz
+                self._frames += len(block)
                 due = max(due + len(block) / source.rate_hz, time.monotonic() - HELD_BLOCKS * BLOCK_S / 2)
-        if not self._played_s and not self._ended.is_set():
+        if not self._frames and not self._ended.is_set():
             raise InputError(f"{source.name} holds no audio.")
         return due
 
@@ -75,29 +88,25 @@ class Playback:
         if self._failure:
             raise self._failure
 
-    @property
-    def recording(self) -> Path | None:
-        return self._recorder.folder if self._recorder else None
-
     def start_recording(self, folder: str | os.PathLike[str]) -> None:
         self.stop_recording()
         with self._guard:
-            self._recorder = Recorder(Path(folder), self.processor)
+            self.recorder = Recorder(Path(folder), self.processor)
 
     def stop_recording(self) -> None:
         with self._guard:
-            if self._recorder:
-                self._recorder.close()
-            self._recorder = None
+            if self.recorder:
+                self.recorder.close()
 
     def settings(self) -> Config:
-        return self.processor.config
+        return self.processor.present_config
 
     def status(self) -> dict[str, Any]:
         delay_ms = 1000 * self.processor.delay_samples / self.processor.rate_hz
         return {
             "source": self._paths[0].name,
+            "connected": True,
             "delay_ms": delay_ms,
-            "load": self._busy_s / max(self._played_s, BLOCK_S),
+            "load": self._busy_s / max(self._frames / self.processor.rate_hz, BLOCK_S),
             "dropouts": None,
         }

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from rtsep.config import Config
 from rtsep.errors import InputError
+from rtsep.files.recorder import Recorder
 from rtsep.processor import Processor
 
 
@@ -12,10 +13,11 @@ class Session(Protocol):
     processor: Processor
 
     @property
-    def recording(self) -> os.PathLike[str] | None: ...
+    def recorder(self) -> Recorder | None:
+        """The latest, which may have ended."""
 
     def status(self) -> dict[str, Any]:
-        """The source's name, and its delay_ms, load and dropouts."""
+        """The source's name, whether it is connected, and its delay_ms, load and dropouts."""
 
     def settings(self) -> Config:
         """As they are now, for another run to start from."""

@@ -16,6 +16,7 @@ class Gains(Record):
 
     volume: float
     reduction: float = 1.0
+    deepest: float = 1.0  # reduction so far
 
 
 class Limiter(NamedTuple):
@@ -68,3 +69,4 @@ def limit(limiter: Limiter, samples: Real2, outputs: int, volume: float, ceiling
         for signal in range(len(samples)):
             samples[signal, n] *= gain
     limiter.held.reduction = gain
+    limiter.held.deepest = min(limiter.held.deepest, gain)

@@ -7,13 +7,15 @@ would push the network out of the processor's cache.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from rtsep.dsp.angles import STEPS
 from rtsep.dsp.method_frame import Moment
 from rtsep.dsp.spatial.chain import Spatial
 from rtsep.dsp.spatial.mixture import SLOTS
 from rtsep.dsp.spatial.tracker import TRACKS
 from rtsep.dsp.windows import BINS
-from rtsep.runtime.jit import Real1, inline, kernel
+from rtsep.runtime.jit import Real1, Whole2, inline, kernel, zeros
 from rtsep.runtime.lanes import copy
 from rtsep.runtime.native import shaped
 from rtsep.runtime.records import Record, dtype_of, fixed
@@ -21,10 +23,10 @@ from rtsep.runtime.ring import Ring, make_ring, overwrite
 
 MOST_MICS = 32
 SUMMARIES, DETAILS = 256, 8  # estimates that are held: about two seconds, and long enough to copy one
+HISTORY = 1000  # changes that are remembered for a recorder
 
 
 class Summary(Record):
-    version: int = 0  # of the controls
     sector_deg: float = math.nan  # bearings, as are all angles here
     beam_deg: float = math.nan
     width_deg: float = 0.0
@@ -54,6 +56,7 @@ class Telemetry(NamedTuple):
     details: Details
     summaries: Ring
     latest_details: Ring
+    applied: Whole2  # (HISTORY, 2) by version of the controls: that version, and the first estimate made with it
 
 
 def make_telemetry() -> Telemetry:
@@ -62,6 +65,7 @@ def make_telemetry() -> Telemetry:
         details=Details(),
         summaries=make_ring(SUMMARIES, dtype_of(Summary).itemsize // 4),
         latest_details=make_ring(DETAILS, dtype_of(Details).itemsize // 4),
+        applied=zeros(HISTORY, 2, dtype=np.int64),
     )
 
 
@@ -82,7 +86,9 @@ def report(
     after: Real1,
 ) -> None:
     summary, details, tracker, mixture = telemetry.summary, telemetry.details, spatial.tracker, spatial.mixture
-    summary.version = version
+    if telemetry.applied[version % HISTORY, 0] != version:
+        telemetry.applied[version % HISTORY, 1] = telemetry.summaries.written.value
+        telemetry.applied[version % HISTORY, 0] = version
     summary.sector_deg = spatial.sector.now.centre_deg
     summary.beam_deg = spatial.sector.now.beam_deg
     summary.width_deg, summary.has_echo, speaking = moment.width_deg, moment.has_echo, tracker.now.speaking

@@ -1,6 +1,7 @@
 """A signal for every talker in a recording: one pass to find them, then one steered at each."""
 
 import csv
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,13 +16,18 @@ from rtsep.dsp.angles import turn, wrap
 from rtsep.errors import InputError
 from rtsep.files.audio import AUDIO_SUFFIXES
 from rtsep.files.census import Person, locate
-from rtsep.files.processing import OnProgress, check_apart, take_census
-from rtsep.files.sources import PIPE, open_sink, open_source
-from rtsep.parsing.storage import replacing
+from rtsep.files.headroom import headroom_gain, scaled
+from rtsep.files.processing import OnProgress, take_census
+from rtsep.files.sinks import check_replaceable, holds_something, is_own_output, open_sink, refusal_to_replace
+from rtsep.files.sources import is_pipe, open_source
+from rtsep.parsing.storage import check_writable, is_input, replacing
 from rtsep.processor import Audio, Processor, as_audio, pieces
 
 AROUND_S, RESTEER_DEG = 1.0, 6.0
 BLOCKS_PER_S = 4
+COLUMNS = ("talker", "start_s", "end_s", "azimuth_deg")
+
+log = logging.getLogger(__name__)
 
 
 def _steered(processor: Processor, blocks: Iterable[Audio], person: Person) -> Iterator[Audio]:
@@ -66,35 +72,66 @@ def _write_turns(people: Sequence[Person], table: Path, rttm: Path, recording: P
         rows = [
             (number, f"{each.start_s:.2f}", f"{each.end_s:.2f}", f"{each.azimuth_deg:.1f}") for each, number in turns
         ]
-        csv.writer(file, lineterminator="\n").writerows([("talker", "start_s", "end_s", "azimuth_deg"), *rows])
+        csv.writer(file, lineterminator="\n").writerows([COLUMNS, *rows])
     name = re.sub(r"\s", "_", recording.stem)  # RTTM parts its fields by spaces
     with replacing(rttm) as partial, partial.open("w", encoding="utf-8", errors="replace") as file:
         for (start_s, end_s, _), number in turns:
             file.write(f"SPEAKER {name} 1 {start_s:.3f} {end_s - start_s:.3f} <NA> <NA> talker-{number} <NA> <NA>\n")
 
 
+def _check_turns_replaceable(table: Path, rttm: Path) -> None:
+    """Their names are not the user's choice, and a study's own annotations could bear them."""
+    for path, mark in ((table, ",".join(COLUMNS)), (rttm, "<NA> talker-")):
+        if holds_something(path):
+            with path.open("rb") as file:
+                if mark.encode() not in file.readline(1000):
+                    raise refusal_to_replace(path)
+
+
+def _numbered(pattern: Path, number: int) -> Path:
+    return pattern.with_stem(f"{pattern.stem}-{number}")
+
+
+def _remove_earlier_talkers(pattern: Path, count: int) -> None:
+    """Those of a run that found more than `count`."""
+    for path in pattern.parent.iterdir():
+        found = re.fullmatch(rf"{re.escape(pattern.stem)}-([1-9]\d*){re.escape(pattern.suffix)}", path.name)
+        if found and int(found[1]) > count and not is_input(path):
+            if is_own_output(path):
+                path.unlink()
+            else:
+                log.warning("%s is not one of these talkers. It is not marked as rtsep's, so it was left.", path)
+
+
 def split_talkers(
-    paths: Sequence[Path], out: Path, config: Config, stages: Sequence[Any], on_progress: OnProgress
-) -> dict[Path, Person]:
-    """`out` is a folder, or a file name to number. Progress runs from 0 to 1."""
-    if any(path == PIPE or path.is_fifo() for path in [*paths, out]):
+    paths: Sequence[Path], out: Path, config: Config, stages: Sequence[Any], overwrite: bool, on_progress: OnProgress
+) -> Iterator[tuple[Path, Person]]:
+    """Write each person's file. `out` is a folder, or a file name to number. Progress runs from 0 to 1."""
+    if any(map(is_pipe, [*paths, out])):
         raise InputError("--all-talkers reads the recording more than once, so it needs files, not pipes.")
+    pattern = out if out.suffix.lower() in AUDIO_SUFFIXES else out / "talker.wav"
+    table = pattern.with_suffix(".csv") if pattern == out else out / "talkers.csv"
     with open_source(paths) as source:
+        gain = headroom_gain(paths, source, config)
         people = _by_first_word(take_census(source, config, lambda done: None))
     if not people:
         raise InputError(f"No talker was found in {source.name}. `rtsep check` tells whether the audio fits the array.")
-    pattern = out if out.suffix.lower() in AUDIO_SUFFIXES else out / "talker.wav"
-    table = pattern.with_suffix(".csv") if pattern == out else out / "talkers.csv"
-    files = {pattern.with_stem(f"{pattern.stem}-{number}"): person for number, person in enumerate(people, 1)}
-    check_apart([*paths, config.array], [table, table.with_suffix(".rttm"), *files])
+    files = {_numbered(pattern, number): person for number, person in enumerate(people, 1)}
     pattern.parent.mkdir(parents=True, exist_ok=True)
+    check_writable(table, rttm := table.with_suffix(".rttm"), *files)
+    for path in files:
+        check_replaceable(path, overwrite)
+    if not overwrite:
+        _check_turns_replaceable(table, rttm)
     for number, (path, person) in enumerate(files.items(), 1):
         with open_source(paths) as source:
             processor = Processor(_settings_for(person, people, config), source.rate_hz, source.channels, stages=stages)
-            blocks = _steered(processor, source.blocks(source.rate_hz // BLOCKS_PER_S), person)
+            blocks = _steered(processor, scaled(source, gain).blocks(source.rate_hz // BLOCKS_PER_S), person)
             with open_sink(path, source, processor.outputs) as write:
                 for block in processor.aligned(blocks):
                     write(block)
         on_progress(number / len(files))
-    _write_turns(people, table, table.with_suffix(".rttm"), paths[0])
-    return files
+        yield path, person
+    _write_turns(people, table, rttm, paths[0])
+    _remove_earlier_talkers(pattern, len(files))
+    source.report_damage()

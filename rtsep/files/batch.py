@@ -7,28 +7,34 @@ from typing import Any
 
 from rtsep.config import Config
 from rtsep.errors import RtsepError
-from rtsep.files.processing import check_apart, process_source
+from rtsep.files.encoding import is_writable_format
+from rtsep.files.headroom import headroom_gain, scaled
+from rtsep.files.processing import process_source
+from rtsep.files.sinks import check_replaceable
 from rtsep.files.sources import open_source
+from rtsep.parsing.storage import check_writable
 
 
-def _process(path: Path, out: Path, config: Config, stages: Sequence[Any]) -> str | None:
+def _process(path: Path, out: Path, config: Config, stages: Sequence[Any], overwrite: bool) -> str | None:
     try:
+        check_replaceable(out, overwrite)
         with open_source([path]) as source:
+            source = scaled(source, headroom_gain([path], source, config))
             process_source(source, out, config, lambda done: None, stages=stages)
     except (RtsepError, OSError) as error:
-        return str(error) if path.name in str(error) else f"{path}: {error}"
+        return str(error) if path.stem in str(error) else f"{path}: {error}"
     return None
 
 
 def process_each(
-    paths: Sequence[Path], folder: Path, config: Config, jobs: int, stages: Sequence[Any]
+    paths: Sequence[Path], folder: Path, config: Config, jobs: int, stages: Sequence[Any], overwrite: bool
 ) -> Iterator[str | None]:
-    """For each file in turn, what went wrong, or None. Outputs take their inputs' names."""
-    outputs = [folder / path.name for path in paths]
-    check_apart(paths, outputs)
+    """For each file in turn, what went wrong, or None. Outputs take their inputs' names, as WAV if need be."""
+    outputs = [folder / (path if is_writable_format(path) else path.with_suffix(".wav")).name for path in paths]
     folder.mkdir(parents=True, exist_ok=True)
-    pool = concurrent.futures.ThreadPoolExecutor(jobs)  # the kernels and libsndfile both release the interpreter
+    check_writable(*outputs)
+    pool = concurrent.futures.ThreadPoolExecutor(jobs)  # the kernels and the codecs release the interpreter
     try:
-        yield from pool.map(lambda path, out: _process(path, out, config, stages), paths, outputs)
+        yield from pool.map(lambda path, out: _process(path, out, config, stages, overwrite), paths, outputs)
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""Raw PCM, and WAV as it comes down a pipe or from a recorder that never finished its header."""
+"""Raw PCM, and WAV as it comes down a pipe: each sample is passed on as it arrives."""
 
 import struct
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rtsep.errors import InputError
+from rtsep.files.wav import LARGEST_CHUNK, UNKNOWN_SIZE, ends_sound
 from rtsep.processor import Audio
 
 # By sox's and ffmpeg's names: WAV's format tag, bytes per sample and libsndfile's subtype.
@@ -20,8 +21,6 @@ CODINGS = {
     "u8": (1, 1, "PCM_U8"),
 }
 _FLOAT, _EXTENSIBLE = 3, 0xFFFE
-_UNKNOWN_SIZE = 0x7FF00000  # streaming writers put about 2 or 4 GB, or zero, for a size that they cannot know
-LARGEST_CHUNK = 1 << 24
 
 
 class Format(NamedTuple):
@@ -49,7 +48,7 @@ def read_header(stream: BufferedReader, name: str) -> Format:
             tag = int.from_bytes(described[24:26], "little") if tag == _EXTENSIBLE else tag
             for coding, (coding_tag, width, _) in CODINGS.items():
                 if channels and (tag, frame_bytes) == (coding_tag, width * channels):
-                    return Format(coding, rate_hz, channels, size if 0 < size < _UNKNOWN_SIZE else None)
+                    return Format(coding, rate_hz, channels, size if 0 < size < UNKNOWN_SIZE else None)
             raise InputError(f"{name} is WAV of format {tag}, but only PCM and float can be read as a stream.")
         if size > LARGEST_CHUNK:
             break
@@ -90,11 +89,24 @@ def encode(audio: Audio, coding: str) -> bytes:
     return whole.reshape(-1, 1).view(np.uint8)[:, :width].tobytes()
 
 
+def _data(stream: BufferedReader, stated_bytes: int | None, most_bytes: int) -> Iterator[bytes]:
+    """A header that was never finished states too little, so only another chunk ends the sound."""
+    left = stated_bytes or 0
+    while left and (data := stream.read1(min(most_bytes, left))):
+        left -= len(data)
+        yield data
+    if stated_bytes:
+        following = stream.read(stated_bytes % 2 + 8)
+        if ends_sound(following[stated_bytes % 2 :]) or ends_sound(following):
+            return
+        yield following
+    yield from iter(lambda: stream.read1(most_bytes), b"")
+
+
 def blocks(stream: BufferedReader, format: Format, most_frames: int) -> Iterator[Audio]:
     """Whatever has arrived, at once: waiting for a full block would add delay."""
-    left, spare = format.data_bytes or 2**63, b""
-    while left and (data := stream.read1(min(most_frames * format.frame_bytes, left))):
-        left -= len(data)
+    spare = b""
+    for data in _data(stream, format.data_bytes, most_frames * format.frame_bytes):
         data = spare + data
         whole = len(data) - len(data) % format.frame_bytes
         data, spare = data[:whole], data[whole:]

@@ -1,37 +1,24 @@
 """Process a file or a pipe from end to end, in constant memory."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from rtsep.assembly.notices import hint_for
 from rtsep.config import Config
 from rtsep.errors import InputError
 from rtsep.files.census import Census, Person
-from rtsep.files.recorder import replaying
-from rtsep.files.sources import PIPE, Source, open_sink
+from rtsep.files.replay import Replay, replaying
+from rtsep.files.sinks import open_sink
+from rtsep.files.source import Source
 from rtsep.files.tracks import TrackWriter
 from rtsep.parsing.storage import replacing
 from rtsep.processor import Audio, Processor
 
 OnProgress = Callable[[float], None]
-
-
-def check_apart(inputs: Iterable[object], outputs: Iterable[Path | None]) -> None:
-    """No output may be an input, under any name, or another output."""
-
-    def identity(path: Path) -> object:
-        return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
-
-    named = (Path(item) for item in inputs if isinstance(item, str | Path))
-    taken = {identity(path): "an input" for path in named if path != PIPE and path.exists()}
-    for path in outputs:
-        if path not in (None, PIPE) and path:
-            if identity(path) in taken:
-                raise InputError(
-                    f"{path} is also {taken[identity(path)]}, which it would replace. Choose another name."
-                )
-            taken[identity(path)] = "another output"
 
 
 def _watched(
@@ -48,6 +35,25 @@ def _watched(
             tracks.write(count, records)
 
 
+def _with_sound(processor: Processor, name: str, blocks: Iterable[Audio]) -> Iterator[Audio]:
+    """Pass `blocks` on. At their end it is an error if there were none, or if only unused channels had sound."""
+    frames, sounding, microphones = 0, np.zeros(processor.channels, bool), list(processor.layout.array.channels)
+    has_heard = False
+    for block in blocks:
+        frames += len(block)
+        if not has_heard:
+            sounding |= block.any(0)
+            has_heard = bool(sounding[microphones].any())
+        yield block
+    if not frames:
+        raise InputError(f"{name} holds no audio, so nothing was written.")
+    if sounding.any() and not has_heard:
+        raise InputError(
+            f"{name}: the microphones' channels {microphones} are all silent, but {np.flatnonzero(sounding).tolist()} "
+            f"carry sound. {hint_for(processor.layout.array)}"
+        )
+
+
 def process_source(
     source: Source,
     out: Path,
@@ -56,26 +62,25 @@ def process_source(
     *,
     tracks: Path | None = None,
     raw: bool = False,
-    replay: tuple[Path, Collection[str]] | None = None,
+    replay: Replay | None = None,
     stages: Sequence[Any] = (),
 ) -> None:
-    """`replay` is a recording's folder, and the settings whose recorded changes are to be passed over."""
     processor = Processor(config, source.rate_hz, source.channels, stages=stages)
     processor.notices.subject = f"{source.name}: "
     processor.notices.introduce()
-    blocks = source.blocks(processor.longest_unread_block)
+    blocks = _with_sound(processor, source.name, source.blocks(processor.longest_unread_block))
     if replay:
-        blocks = replaying(replay[0], processor, blocks, replay[1])
+        blocks = replaying(replay, processor, blocks)
     with contextlib.ExitStack() as stack:
         table = stack.enter_context(stack.enter_context(replacing(tracks)).open("w")) if tracks else None
         writer = TrackWriter(table, processor) if table else None
         write = stack.enter_context(open_sink(out, source, processor.outputs, raw))
         for block in processor.aligned(_watched(processor, blocks, writer, on_progress)):
             write(block)
+    source.report_damage()
 
 
 def take_census(source: Source, config: Config, on_progress: OnProgress) -> list[Person]:
     census = Census(config, source.rate_hz, source.channels)
-    return census.take(
-        _watched(census.processor, source.blocks(census.processor.longest_unread_block), None, on_progress)
-    )
+    blocks = _with_sound(census.processor, source.name, source.blocks(census.processor.longest_unread_block))
+    return census.take(_watched(census.processor, blocks, None, on_progress))

@@ -1,4 +1,4 @@
-"""Save a live run from outside the audio thread, and replay it.
+"""Save a live run from outside the audio thread.
 
 A recording is a folder: input.wav (every channel, as captured), output.wav (aligned with it), tracks.csv,
 config.yaml with the array beside it, and changes.jsonl (each live change, with the sample at which it took effect).
@@ -8,7 +8,6 @@ import contextlib
 import json
 import logging
 import shutil
-from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +18,8 @@ from rtsep.arrays.array_files import write_array
 from rtsep.arrays.heads import Measured
 from rtsep.config import SETTINGS, Config
 from rtsep.errors import InputError
-from rtsep.files.audio import HEADER_AFTER_EACH_WRITE, PLAIN_WAV_IF_SMALL, switch_on
+from rtsep.files.encoding import HEADER_AFTER_EACH_WRITE, PLAIN_WAV_IF_SMALL, switch_on
 from rtsep.files.tracks import TrackWriter
-from rtsep.methods.table import is_code
-from rtsep.parsing.storage import read_text, read_yaml
 from rtsep.processor import Audio, Processor
 
 INPUT, OUTPUT, TRACKS, CONFIG, CHANGES = "input.wav", "output.wav", "tracks.csv", "config.yaml", "changes.jsonl"
@@ -37,7 +34,7 @@ def check_unused(folder: Path) -> None:
 
 def _self_contained(processor: Processor, folder: Path) -> Config:
     """The settings, with every file that they name written out, or copied into `folder`."""
-    config, array = processor.plug_ins.self_contained(processor.config), processor.layout.array
+    config, array = processor.plug_ins.self_contained(processor.present_config), processor.layout.array
     copies: dict[str, Any] = {}
     for name, setting in SETTINGS.items():
         value = getattr(config, name)
@@ -57,20 +54,23 @@ class Recorder:
     def __init__(self, folder: Path, processor: Processor) -> None:
         check_unused(folder)
         folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self._processor = folder, processor
+        self._version, self._config = processor.version - 1, processor.plug_ins.self_contained(processor.config)
         (folder / CONFIG).write_text(_self_contained(processor, folder).to_yaml(), encoding="utf-8")
-        self.folder, self._processor, self._config = (
-            folder,
-            processor,
-            processor.plug_ins.self_contained(processor.config),
-        )
-        self._first = self._count = processor.records(0)[0]
-        self._early, self._files = processor.delay_samples, contextlib.ExitStack()
+        self._count, self._first, self._frames = processor.records(0)[0], 0, 0
+        self._files = contextlib.ExitStack()
         self._input, self._output = self._audio(INPUT, processor.channels), self._audio(OUTPUT, processor.outputs)
         self._changes, tracks = (
             self._files.enter_context((folder / name).open("w", buffering=1, encoding="utf-8"))
             for name in (CHANGES, TRACKS)
         )
-        self._tracks, self.failed = TrackWriter(tracks, processor, self._first), False
+        self._tracks = TrackWriter(tracks, processor)
+        self.is_open = True
+        self.failure: str | None = None  # why it ended early
+
+    @property
+    def seconds(self) -> float:
+        return self._frames / self._processor.rate_hz
 
     def _audio(self, name: str, channels: int) -> soundfile.SoundFile:
         file = soundfile.SoundFile(self.folder / name, "w", self._processor.rate_hz, channels, "FLOAT", format="RF64")
@@ -78,79 +78,43 @@ class Recorder:
         switch_on(file, HEADER_AFTER_EACH_WRITE)
         return self._files.enter_context(file)
 
-    def _write_changes(self, count: int, versions: Iterable[float]) -> None:
-        timing = self._processor.layout.timing
-        for index, version in enumerate(versions, count - self._first):
-            config = self._processor.history.get(int(version), self._config)
+    def _write_changes(self) -> None:
+        for version, sample, config in self._processor.changes(self._version):
             before = self._config.live_values()
             if changes := {name: value for name, value in config.live_values().items() if value != before.get(name)}:
-                self._changes.write(
-                    json.dumps({"sample": index * timing.hop * timing.hops_per_estimate, "set": changes}) + "\n"
-                )
-            self._config = config
+                self._changes.write(json.dumps({"sample": max(sample - self._first, 0), "set": changes}) + "\n")
+            self._version, self._config = version, config
 
-    def write(self, rows: Audio) -> None:
-        """`rows` hold the input and the output side by side."""
-        if self.failed:
+    def _write_sound(self, rows: Audio) -> None:
+        channels, early = self._processor.channels, max(self._processor.delay_samples - self._frames, 0)
+        self._input.write(rows[:, :channels])
+        self._output.write(rows[early:, channels:])
+        self._frames += len(rows)
+
+    def write(self, rows: Audio, first: int) -> None:
+        """`rows` hold the input and the output side by side, from the processor's sample number `first`."""
+        if not self.is_open:
             return
+        rate_hz = self._processor.rate_hz
+        if not self._frames:
+            self._first, self._tracks.start_s = first, first / rate_hz
         try:
-            self._input.write(rows[:, : self._processor.channels])
-            self._output.write(rows[self._early :, self._processor.channels :])
-            self._early = max(self._early - len(rows), 0)
+            if missing := first - self._first - self._frames:
+                log.warning(
+                    "The recording fell behind, and has %.2f s of silence in place of sound.", missing / rate_hz
+                )
+            for left in range(missing, 0, -rate_hz):
+                self._write_sound(np.zeros((min(left, rate_hz), rows.shape[1]), np.float32))
+            self._write_sound(rows)
+            self._write_changes()
             self._count, records = self._processor.records(self._count)
-            self._write_changes(self._count - len(records), records["version"])
             self._tracks.write(self._count, records)
         except (OSError, soundfile.LibsndfileError, AssertionError):  # soundfile asserts that a write was whole
-            log.warning("Recording to %s has stopped: is the disk full? What was saved can be played.", self.folder)
-            self.failed = True
+            self.failure = f"Recording to {self.folder} stopped after {self.seconds:.1f} s: is the disk full?"
+            log.warning("%s What was saved can be played.", self.failure)
+            self.close()
 
     def close(self) -> None:
+        self.is_open = False
         with contextlib.suppress(OSError, soundfile.LibsndfileError):
             self._files.close()
-
-
-def settings_for_replay(folder: Path, overrides: dict[str, Any]) -> tuple[Config, set[str]]:
-    """The recording's settings under `overrides`, and the names of those whose recorded changes are passed over."""
-    stored = read_yaml(folder / CONFIG)
-    before_follow = {} if "follow" in stored else {"follow": True}  # no azimuth then meant follow
-    config = Config.load(folder / CONFIG, **before_follow | overrides)
-    held = {*overrides, *(overrides.get("parameters") or ())}
-    vouched_for = is_code(config.method) and config.method == stored.get("method")
-    return config, held - {"method"} if vouched_for else held
-
-
-def _repeat(processor: Processor, changes: dict[str, Any]) -> None:
-    """Make a recorded change. The parameters of a method that a flag has replaced are passed over."""
-    processor.set_by_name(**{name: value for name, value in changes.items() if name in SETTINGS})
-    processor.set(**{name: changes[name] for name in changes.keys() & (processor.config.parameters or {})})
-
-
-def replaying(
-    folder: Path, processor: Processor, blocks: Iterable[Audio], overridden: Collection[str]
-) -> Iterator[Audio]:
-    """`blocks`, cut so that each recorded change is made at its sample."""
-    changes, done = [], 0
-    for line in (
-        read_text(folder / CHANGES, limit=None).splitlines(keepends=True) if (folder / CHANGES).exists() else []
-    ):
-        try:
-            change = json.loads(line)
-            changes.append(
-                (
-                    int(change["sample"]),
-                    {name: value for name, value in change["set"].items() if name not in overridden},
-                )
-            )
-        except (ValueError, KeyError, TypeError, AttributeError):
-            if line.endswith("\n"):  # a kill may leave the last line unfinished
-                raise InputError(f"{folder / CHANGES} is damaged at {line[:60]!r}.") from None
-    changes.reverse()
-    for block in blocks:
-        while changes and changes[-1][0] < done + len(block):
-            sample, settings = changes.pop()
-            before, block = np.split(block, [max(sample - done, 0)])
-            done += len(before)
-            yield before
-            _repeat(processor, settings)
-        done += len(block)
-        yield block

@@ -1,94 +1,110 @@
-"""Files and pipes as streams of blocks."""
+"""Open files and pipes as streams of blocks."""
 
 import contextlib
+import dataclasses
 import functools
-import logging
+import itertools
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from io import BufferedReader
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
 
 from rtsep.errors import InputError
-from rtsep.files import pcm
-from rtsep.files.audio import creating_audio, open_audio
+from rtsep.files import pcm, wav
+from rtsep.files.pipes import until_stopped
+from rtsep.files.source import Damage, Source
+from rtsep.parsing.storage import note_input
 from rtsep.processor import Audio
 
 PIPE = Path("-")
-_UNKNOWN_FRAMES = 2**62
-_SALVAGE_FRAMES = 256
-
-log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Source:
-    name: str
-    rate_hz: int
-    channels: int
-    subtype: str
-    frames: int | None  # None if it cannot be known beforehand
-    blocks: Callable[[int], Iterator[Audio]]  # given the most frames that a block may have
+def is_pipe(path: Path) -> bool:
+    return path == PIPE or path.is_fifo()
 
 
-def _file_blocks(path: Path, file: soundfile.SoundFile, most_frames: int) -> Iterator[Audio]:
-    done = 0
+def _decoded(stack: contextlib.ExitStack, name: str, file: Path | BinaryIO, ignore_length: bool = False) -> Source:
+    from rtsep.files.decoding import decoding  # FFmpeg takes a while to load, and WAV needs none of it
+
+    return stack.enter_context(decoding(name, file, ignore_length))
+
+
+def _open_stream(stack: contextlib.ExitStack, name: str, descriptor: int, raw: pcm.Format | None) -> Source:
+    """WAV and raw PCM are answered as they arrive. FFmpeg reads ahead."""
+    stream = stack.enter_context(until_stopped(descriptor))
     try:
-        while len(block := file.read(most_frames, "float32", always_2d=True)):
-            done += len(block)
-            yield block
-    except soundfile.LibsndfileError:  # the failed block may still start with good audio
-        with contextlib.suppress(soundfile.LibsndfileError), open_audio(path) as again:
-            again.seek(done)
-            while len(block := again.read(_SALVAGE_FRAMES, "float32", always_2d=True)):
-                done += len(block)
-                yield block
-        if not done:
-            raise InputError(f"{path} is damaged or cut off before its first sound.") from None
-        log.warning("%s is damaged or cut off after %.2f s, and was read that far.", path, done / file.samplerate)
-
-
-def _stream(name: str, stream: BufferedReader, raw: pcm.Format | None) -> Source:
+        if not raw and not b"RIFF".startswith(start := stream.peek(4)[:4]) and not b"RF64".startswith(start):
+            return _decoded(stack, name, stream)
+    except InputError as error:
+        raise InputError(f"{error} For raw PCM, give --raw, --rate and --channels.") from None
     format = raw or pcm.read_header(stream, name)
     blocks = functools.partial(pcm.blocks, stream, format)
-    return Source(name, format.rate_hz, format.channels, pcm.CODINGS[format.coding][2], None, blocks)
+    return Source(name, format.rate_hz, format.channels, pcm.CODINGS[format.coding][2], None, blocks, is_pipe=True)
+
+
+def _open_wav(stack: contextlib.ExitStack, path: Path, contents: wav.Contents) -> Source:
+    file = None
+    with contextlib.suppress(soundfile.LibsndfileError):
+        file = None if contents.runs_on else stack.enter_context(soundfile.SoundFile(path))
+    if file is None or file.subtype.startswith("MPEG"):
+        return dataclasses.replace(_decoded(stack, str(path), path, contents.runs_on), metadata=contents.metadata)
+    damage = Damage(str(path), read_s=file.frames / file.samplerate, cut_off=contents.cut_off)
+
+    def blocks(length: int) -> Iterator[Audio]:
+        done = 0
+        with contextlib.suppress(soundfile.LibsndfileError):
+            while len(block := file.read(length, "float32", always_2d=True)):
+                done += len(block)
+                yield block
+        damage.lost_s = (file.frames - done) / file.samplerate
+
+    return Source(
+        str(path), file.samplerate, file.channels, file.subtype, file.frames, blocks, contents.metadata, (damage,)
+    )
+
+
+def open_file(stack: contextlib.ExitStack, path: Path) -> Source:
+    """Unlike `open_source`, this does not make the file an input of the command."""
+    try:
+        with path.open("rb") as file:
+            contents = wav.read_contents(file) if wav.is_wav(file.read(12)) else None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return _open_wav(stack, path, contents) if contents else _decoded(stack, str(path), path)
 
 
 def _open(stack: contextlib.ExitStack, path: Path, raw: pcm.Format | None) -> Source:
+    note_input(sys.stdin.fileno() if path == PIPE else path)
     if path == PIPE:
-        return _stream("Standard input", cast(BufferedReader, sys.stdin.buffer), raw)
+        return _open_stream(stack, "Standard input", sys.stdin.fileno(), raw)
     if raw or path.is_fifo():
-        return _stream(str(path), stack.enter_context(path.open("rb")), raw)
-    file = stack.enter_context(open_audio(path))
-    if not file.frames and file.format.startswith("WAV"):  # a recorder that stopped before it wrote the size
-        return _stream(str(path), stack.enter_context(path.open("rb")), None)
-    frames = file.frames if file.frames < _UNKNOWN_FRAMES else None
-    return Source(
-        str(path), file.samplerate, file.channels, file.subtype, frames, functools.partial(_file_blocks, path, file)
-    )
+        return _open_stream(stack, str(path), stack.enter_context(path.open("rb")).fileno(), raw)
+    return open_file(stack, path)
 
 
 def _side_by_side(sources: Sequence[Source]) -> Source:
-    first = sources[0]
+    first, advice = sources[0], "so they are not one recording's microphones. To process each, give a folder as OUT."
     for other in sources:
-        if not other.frames or (other.rate_hz, other.frames) != (first.rate_hz, first.frames):
+        if other.is_pipe:
+            raise InputError(f"{other.name} is read as a stream, so it must be the only input.")
+        if other.rate_hz != first.rate_hz or (other.frames and first.frames and other.frames != first.frames):
             raise InputError(
                 f"{other.name} ({other.rate_hz} Hz, {other.frames} samples) does not match {first.name} "
-                f"({first.rate_hz} Hz, {first.frames}), so they are not one recording's microphones. "
-                "To process each on its own, give a folder as the output."
+                f"({first.rate_hz} Hz, {first.frames}), {advice}"
             )
 
-    def blocks(most_frames: int) -> Iterator[Audio]:
-        for parts in zip(*(source.blocks(most_frames) for source in sources), strict=False):
-            yield np.hstack([part[: min(map(len, parts))] for part in parts])
+    def blocks(length: int) -> Iterator[Audio]:
+        ended: Any = ()
+        for parts in itertools.zip_longest(*(source.blocks(length) for source in sources), fillvalue=ended):
+            if len({len(part) for part in parts}) > 1:
+                raise InputError(f"{', '.join(source.name for source in sources)} differ in length, {advice}")
+            yield np.hstack(parts)
 
-    return Source(
-        first.name, first.rate_hz, sum(source.channels for source in sources), first.subtype, first.frames, blocks
-    )
+    damage = tuple(each for source in sources for each in source.damage)
+    return dataclasses.replace(first, channels=sum(source.channels for source in sources), blocks=blocks, damage=damage)
 
 
 @contextlib.contextmanager
@@ -97,20 +113,3 @@ def open_source(paths: Sequence[Path], raw: pcm.Format | None = None) -> Iterato
     with contextlib.ExitStack() as stack:
         sources = [_open(stack, path, raw) for path in paths]
         yield sources[0] if len(sources) == 1 else _side_by_side(sources)
-
-
-@contextlib.contextmanager
-def open_sink(path: Path, source: Source, channels: int, raw: bool = False) -> Iterator[Callable[[Audio], object]]:
-    """A function that writes blocks, in the sample format of `source` where the output allows it."""
-    if path != PIPE:
-        with creating_audio(path, source.rate_hz, channels, source.subtype, source.frames) as file:
-            yield file.write
-            if not file.frames:
-                raise InputError(f"{source.name} holds no audio, so nothing was written.")
-        return
-    if sys.stdout.isatty():
-        raise InputError("Audio would be written to the terminal. Pipe it to a program, or name a file.")
-    coding = next((name for name, details in pcm.CODINGS.items() if details[2] == source.subtype), "s16le")
-    out = sys.stdout.buffer
-    out.write(b"" if raw else pcm.header(pcm.Format(coding, source.rate_hz, channels)))
-    yield lambda block: (out.write(pcm.encode(block, coding)), out.flush())

@@ -20,9 +20,9 @@ def _sampled(processor: Processor, count: int, records: Records) -> Iterator[tup
 class TrackWriter:
     """A row for each known talker, about ten times a second."""
 
-    def __init__(self, file: TextIO, processor: Processor, first: int = 0) -> None:
+    def __init__(self, file: TextIO, processor: Processor) -> None:
         self._rows, self._processor = csv.writer(file, lineterminator="\n"), processor
-        self._start_s = first * processor.layout.timing.step_s
+        self.start_s = 0.0  # the processor's time that counts as zero
         self._rows.writerow(["time_s", "talker", "azimuth_deg", "activity"])
 
     def write(self, count: int, records: Records) -> None:
@@ -30,7 +30,7 @@ class TrackWriter:
             for talker in talkers_in(record, self._processor.layout.grid):
                 self._rows.writerow(
                     [
-                        f"{time_s - self._start_s:.3f}",
+                        f"{max(time_s - self.start_s, 0):.3f}",
                         talker.number,
                         f"{talker.azimuth_deg:.1f}",
                         f"{talker.activity:.2f}",

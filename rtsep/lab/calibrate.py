@@ -32,7 +32,7 @@ class Calibration(NamedTuple):
 
 def _leads(takes: Mapping[float, Audio], rate_hz: int, aperture_m: float, worn: bool) -> tuple[Floats, Floats]:
     """Each take's leads (takes, mics), and the trims that match the microphones."""
-    analysed = [delays.spectra_of(np.nan_to_num(audio), rate_hz) for audio in takes.values()]
+    analysed = [delays.spectra_of(audio, rate_hz) for audio in takes.values()]
     spectra, frequency_hz = np.concatenate([each[0] for each in analysed], axis=1), analysed[0][1]
     level_db = decibels(
         (np.abs(spectra[:, :, (frequency_hz > 150) & (frequency_hz < 1500)]).astype(float) ** 2).mean(1)

@@ -11,9 +11,10 @@ from rtsep.arrays.heads import SOUND_SPEED, Floats, unit_vectors
 from rtsep.errors import InputError
 from rtsep.lab import delays
 from rtsep.lab.metrics import decibels
+from rtsep.lab.take import Take
 from rtsep.processor import Audio
 
-SHORTEST_S, LONGEST_S = 1.0, 30.0
+SHORTEST_S = 1.0
 DEAD_DB, NOISY_DB, MISMATCH_DB, HEAD_MISMATCH_DB = 25.0, 10.0, 4.0, 9.0
 SILENT_DB = -200.0
 CLIPPED_SHARE, COPY_DB = 2e-4, -60.0
@@ -40,12 +41,11 @@ class Diagnosis:
     best_channels: list[int] | None  # a better order than the array's, if there is one
 
 
-def _waveform_faults(audio: Audio, levels_db: Floats) -> Iterator[tuple[int, str, str]]:
+def _waveform_faults(audio: Audio, levels_db: Floats, clipped_share: Floats) -> Iterator[tuple[int, str, str]]:
     alive = levels_db[levels_db > SILENT_DB]
     middle_db = np.sort(alive)[len(alive) // 2] if alive.size else 0.0
     products = audio.T.astype(float) @ audio
-    for m, samples in enumerate(audio.T):
-        at_peak = np.abs(samples) >= 0.9999 * np.abs(samples).max()
+    for m in range(len(products)):
         residues = 1 - products[m, :m] ** 2 / (products[m, m] * np.diag(products)[:m] + 1e-300)
         if levels_db[m] < middle_db - DEAD_DB:
             how = "silent" if levels_db[m] <= SILENT_DB else f"{middle_db - levels_db[m]:.0f} dB below the others"
@@ -56,14 +56,14 @@ def _waveform_faults(audio: Audio, levels_db: Floats) -> Iterator[tuple[int, str
                 "duplicated",
                 "is a copy of an earlier channel, not a microphone of its own. Check the firmware and the routing.",
             )
-        elif (at_peak[1:] & at_peak[:-1]).mean() > CLIPPED_SHARE:
-            yield m, "clipped", f"is clipped in {at_peak.mean():.1%} of its samples. Turn its input gain down."
+        elif clipped_share[m] > CLIPPED_SHARE:
+            yield m, "clipped", f"is clipped in {clipped_share[m]:.2%} of its samples. Turn its input gain down."
 
 
 def _spectral_faults(
     spectra: delays.Spectra, frequency_hz: Floats, mismatch_db: float
 ) -> Iterator[tuple[int, str, str]]:
-    power = np.abs(spectra).astype(float) ** 2
+    power = np.abs(spectra) ** 2
     speech_db = decibels(power[:, :, (frequency_hz > 150) & (frequency_hz < 1500)].mean(1)).mean(1)
     floor_db = decibels(np.percentile(power[:, :, frequency_hz > 100], 15, axis=1)).mean(1)
     correlation = delays.low_correlation(spectra, frequency_hz)
@@ -160,10 +160,10 @@ def _levels_db(audio: Audio) -> Floats:
 
 
 def _microphone_faults(
-    heard: Audio, spectra: delays.Spectra, frequency_hz: Floats, array: MicArray | None
+    heard: Audio, clipped_share: Floats, spectra: delays.Spectra, frequency_hz: Floats, array: MicArray | None
 ) -> list[tuple[int, str, str]]:
     """Each as the microphone, the kind of fault, and the rest of a sentence about it."""
-    faults = list(_waveform_faults(heard, _levels_db(heard)))
+    faults = list(_waveform_faults(heard, _levels_db(heard), clipped_share))
     used = [m for m in range(len(spectra)) if all(m != faulty or kind == "clipped" for faulty, kind, _ in faults)]
     mismatch_db = MISMATCH_DB + WIDE_DB_PER_M * (array.aperture_m if array else 0)
     if len(used) > 1:
@@ -194,20 +194,20 @@ def _judge_geometry(
     return [Finding("order", None, problem + "`rtsep calibrate` settles it.")], better
 
 
-def diagnose(audio: Audio, rate_hz: int, array: MicArray | None) -> Diagnosis:
-    """`audio` has every capture channel. With no array, each is taken to be a microphone."""
+def diagnose(take: Take, array: MicArray | None) -> Diagnosis:
+    """`take` has every capture channel. With no array, each is taken to be a microphone."""
+    audio, rate_hz = take.audio, take.rate_hz
     if len(audio) < SHORTEST_S * rate_hz:
         raise InputError(f"A check needs at least {SHORTEST_S:g} s of audio, with someone speaking.")
     channels = list(array.channels if array else range(audio.shape[1]))
     findings = [
         Finding("not finite", channel, f"Channel {channel} holds samples that are not numbers. Check what wrote it.")
         for channel in channels
-        if not np.isfinite(audio[:, channel]).all()
+        if not take.is_finite[channel]
     ]
-    audio = np.nan_to_num(audio, posinf=0, neginf=0)
     levels_db, heard = _levels_db(audio), audio[:, channels] * np.array(array.trims if array else 1, np.float32)
     spectra, frequency_hz = delays.spectra_of(heard, rate_hz)
-    faults = _microphone_faults(heard, spectra, frequency_hz, array)
+    faults = _microphone_faults(heard, take.clipped_share[channels], spectra, frequency_hz, array)
     findings += [Finding(kind, channels[m], f"Channel {channels[m]} {text}") for m, kind, text in faults]
     if array and any(kind in ("dead", "duplicated", "not raw") for _, kind, _ in faults):
         findings += _map_advice(array, levels_db)

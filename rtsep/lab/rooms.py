@@ -150,6 +150,13 @@ class FastRoom:
         return (response + low * envelopes[0] + (noise - low) * envelopes[1]).astype(np.float32)
 
 
+def exact_images(box: Shoebox) -> float:
+    """About how many an ExactRoom holds: all up to the order that reaches as far as sound travels in T60."""
+    shortest_m, next_m = np.sort(box.size_m)[:2]
+    order = SOUND_SPEED * box.t60_s * np.hypot(shortest_m, next_m) / (shortest_m * next_m)
+    return 4 / 3 * order**3
+
+
 class ExactRoom:
     """Every image, by pyroomacoustics, with Sabine's absorption for the reverberation time."""
 

@@ -16,10 +16,10 @@ from rtsep.errors import InputError
 from rtsep.files.audio import read_audio, write_audio
 from rtsep.lab.acoustics import Stay
 from rtsep.lab.rooms import Place
-from rtsep.parsing.storage import read_text, replacing
+from rtsep.parsing.storage import check_writable, is_input, read_text, replacing
 from rtsep.processor import Audio
 
-_ARRAY_FILES = ("array.yaml", "array.sofa", "array.csv")
+_ARRAY_FILES = ("array.sofa", "array.yaml", "array.csv")
 
 
 @dataclass(frozen=True)
@@ -48,25 +48,26 @@ def save_scene(scene: Scene, folder: Path) -> None:
     if folder.exists() and any(folder.iterdir()) and not (folder / "scene.json").exists():
         raise InputError(f"{folder} holds other files, which a scene could replace. Name a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    for stale in [
-        *folder.glob("interferer-*.wav"),
-        *(folder / name for name in _ARRAY_FILES if folder / name != scene.sofa),
-    ]:
-        stale.unlink(missing_ok=True)
     parts = {"mix": scene.mixture, "target": scene.target, "rest": scene.rest, "early": scene.early, "dry": scene.dry}
+    sounds = {folder / f"{name}.wav": audio for name, audio in (parts | scene.others).items() if audio is not None}
+    array_file = folder / ("array.sofa" if scene.sofa else "array.yaml")
+    is_in_place = scene.sofa is not None and array_file.exists() and array_file.samefile(scene.sofa)
+    check_writable(folder / "scene.json", *sounds, *([] if is_in_place else [array_file]))
+    for stale in [*folder.glob("interferer-*.wav"), *(folder / name for name in _ARRAY_FILES)]:
+        if not is_input(stale) and stale != array_file:
+            stale.unlink(missing_ok=True)
     path = [
         {"start": stay.start_s, "end": stay.end_s, "azimuth": stay.place.azimuth_deg, "to_azimuth": stay.to_azimuth_deg}
         for stay in scene.path
     ]
     with replacing(folder / "scene.json") as partial:
         partial.write_text(json.dumps({"told_azimuth": scene.azimuth_deg, "target": path}, indent=1))
-    for name, audio in (parts | scene.others).items():
-        if audio is not None:
-            write_audio(folder / f"{name}.wav", audio, scene.rate_hz)
+    for file, audio in sounds.items():
+        write_audio(file, audio, scene.rate_hz)
     if not scene.sofa:
-        write_array(folder / "array.yaml", scene.array)
-    elif scene.sofa != folder / "array.sofa":
-        shutil.copyfile(scene.sofa, folder / "array.sofa")
+        write_array(array_file, scene.array)
+    elif not is_in_place:
+        shutil.copyfile(scene.sofa, array_file)
 
 
 def recorded_scene(name: str, target: Path, others: Sequence[Path], config: Config) -> Scene:

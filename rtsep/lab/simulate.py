@@ -1,6 +1,7 @@
 """Turn a recipe into a scene."""
 
 import dataclasses
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +15,18 @@ from rtsep.files.audio import audio_files, read_audio
 from rtsep.lab.acoustics import below, play, rms
 from rtsep.lab.demo import VOICES
 from rtsep.lab.recipe import Recipe, Voice
-from rtsep.lab.rooms import DiffuseField, ExactRoom, FastRoom, MeasuredRoom, Room, Signals
+from rtsep.lab.rooms import DiffuseField, ExactRoom, FastRoom, MeasuredRoom, Room, Signals, exact_images
 from rtsep.lab.scene import Scene
 from rtsep.processor import Audio
 
 PEAK = 0.5
 SENSOR_NOISE_DB = 30.0  # below the diffuse noise; every real microphone has some of its own
 MOST_VALUES = 2**28  # samples times channels times parts
+MOST_IMAGES = 12_000_000  # times microphones, in an exact room: about 1 GB
 
 Rng = np.random.Generator
+
+log = logging.getLogger(__name__)
 
 
 def _sound(source: Path, rate_hz: int, samples: int, rng: Rng) -> Audio:
@@ -68,6 +72,9 @@ def open_room(recipe: Recipe, rng: Rng) -> tuple[Room, MicArray, DiffuseField]:
     )
     field = DiffuseField(real, recipe.rate_hz)
     if recipe.fast or array.head or not recipe.room.t60_s:
+        return FastRoom(recipe.room, real, field, recipe.rate_hz, rng), array, field
+    if exact_images(recipe.room) * (array.mics + 2) > MOST_IMAGES:
+        log.warning("This room rings too long for every image to be traced, so its tail is synthetic, as with --fast.")
         return FastRoom(recipe.room, real, field, recipe.rate_hz, rng), array, field
     return ExactRoom(recipe.room, real, recipe.rate_hz), array, field
 

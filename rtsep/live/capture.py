@@ -1,26 +1,12 @@
-"""A few seconds of raw audio, from files or from a device."""
-
-import itertools
-from collections.abc import Sequence
-from pathlib import Path
-
-import numpy as np
+"""Open a device for its raw audio."""
 
 from rtsep.arrays.geometry import MicArray
 from rtsep.assembly.build import array_for
 from rtsep.config import Config
-from rtsep.files.sources import open_source
 from rtsep.live import portaudio
 from rtsep.live.portaudio import SOUND_SERVERS, Choice
 from rtsep.live.recognise import connect, recognise
 from rtsep.live.stream import USUAL_RATES_HZ, Connection, negotiate
-from rtsep.processor import Audio
-
-
-def opening_of(paths: Sequence[Path], seconds: float) -> tuple[Audio, int]:
-    with open_source(paths) as source:
-        blocks = list(itertools.islice(source.blocks(source.rate_hz // 10), round(10 * seconds)))
-    return np.concatenate([np.zeros((0, source.channels), np.float32), *blocks]), source.rate_hz
 
 
 def connect_without_array(

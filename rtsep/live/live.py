@@ -15,7 +15,7 @@ from rtsep.assembly.build import array_for
 from rtsep.assembly.snapshot import Snapshot
 from rtsep.config import FILE_LATENCY_MS, LIVE_LATENCY_MS, Config
 from rtsep.errors import DeviceError, RtsepError
-from rtsep.files.recorder import check_unused
+from rtsep.files.recorder import Recorder, check_unused
 from rtsep.live import budget, monitor, portaudio, sound_server
 from rtsep.live.callback import Job
 from rtsep.live.live_recorder import LiveRecorder
@@ -243,17 +243,28 @@ class Live:
             self._ended.set()
 
     @property
+    def recorder(self) -> Recorder | None:
+        """The latest recording, which may have ended. Its `failure` says why, if that was early."""
+        return self._recorder.latest
+
+    @property
     def recording(self) -> Path | None:
-        return self._recorder.folder
+        """The folder that is being recorded to."""
+        return self.recorder.folder if self.recorder and self.recorder.is_open else None
 
     def settings(self) -> Config:
         """As they are now, without the channels that were added for the computer's playback."""
-        return self.processor.config.replace(playback_channels=self._named_playback)
+        return self.processor.present_config.replace(playback_channels=self._named_playback)
 
     def status(self) -> dict[str, Any]:
         stats = self.stats
-        source = stats.input if self.connected else f"{stats.input} (disconnected)"
-        return {"source": source, "delay_ms": stats.delay_ms, "load": stats.load, "dropouts": stats.dropouts}
+        return {
+            "source": stats.input,
+            "connected": self.connected,
+            "delay_ms": stats.delay_ms,
+            "load": stats.load,
+            "dropouts": stats.dropouts,
+        }
 
     def start_recording(self, folder: str | os.PathLike[str]) -> None:
         self._recorder.start(Path(folder))

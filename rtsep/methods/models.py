@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtsep.errors import InputError
-from rtsep.parsing.storage import replacing
+from rtsep.parsing.storage import note_input, replacing
 
 if TYPE_CHECKING:
     from rtsep.config import Config
@@ -44,6 +44,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def kind_of(path: Path) -> str:
+    note_input(path)
     with _reading(path):
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > LARGEST_BYTES:

@@ -9,6 +9,8 @@ from rtsep.errors import InputError
 from rtsep.parsing import values
 from rtsep.parsing.storage import read_text
 
+MOST_LINES, MOST_COLUMNS = 5_000, 200
+
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _COMMENT = r"#(?!N/A|[A-Z/0]+[!?])"  # but not a spreadsheet's error, such as #DIV/0!
 _NAME = re.compile(r"(?<![a-z])([xyzlr]|left|right|freq[a-z]*)(?![a-z])")  # of a column that some table has
@@ -42,7 +44,7 @@ class Table(NamedTuple):
 
 def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":
-        line = re.sub(r"\s+(?=[(\[])", "", line.strip())  # keeps "x (mm)" in one cell
+        line = re.sub(r"(?<!\s)\s++(?=[(\[])", "", line.strip())  # keeps "x (mm)" in one cell
     return [cell.strip().lstrip("'") for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
 
 
@@ -56,7 +58,9 @@ def _header(above: list[list[str]], width: int) -> list[str]:
     A comment counts only if no plain row does.
     """
     plain = [row for row in above if not re.match(_COMMENT, row[0])]
-    comments = [row[1:] if row[0] == "#" and len(row) == width + 1 else row for row in above if row not in plain]
+    comments = [
+        row[1:] if row[0] == "#" and len(row) == width + 1 else row for row in above if re.match(_COMMENT, row[0])
+    ]
     for rows in (plain, [row for row in comments if len(row) == width]):
         headings = [[cell.lower().lstrip("# ") for cell in row] for row in rows if sum(map(bool, row)) > 1]
         naming = [index for index, row in enumerate(headings) if sum(bool(_NAME.search(cell)) for cell in row) > 1]
@@ -70,6 +74,8 @@ def _header(above: list[list[str]], width: int) -> list[str]:
 def read_table(path: Path) -> Table:
     """Titles, `#` comments and empty rows and columns are passed over."""
     lines = {number: line for number, line in enumerate(read_text(path).splitlines(), 1) if line.strip(' \t,;|"')}
+    if len(lines) > MOST_LINES:
+        raise InputError(f"{path} has {len(lines):,} lines, and the limit is {MOST_LINES:,}. Is it the right file?")
     lines = {number: re.split(rf"\s{_COMMENT}", line)[0] for number, line in lines.items()}
     try:
         # A comma comes last, because beside any other separator it is a decimal mark.
@@ -88,12 +94,15 @@ def read_table(path: Path) -> Table:
         raise InputError(f"{path}: the line before line {first} starts like a row of numbers, but is not one.")
     data = {n: row for n, row in data.items() if n >= first}
     width = max(map(len, data.values()))
-    padded = {n: row + [""] * (width - len(row)) for n, row in data.items()}
-    kept = [index for index in range(width) if any(row[index] for row in padded.values())]
+    kept = sorted({index for row in data.values() for index, cell in enumerate(row) if cell})
+    if len(kept) > MOST_COLUMNS:
+        raise InputError(f"{path} has {len(kept):,} columns, and the limit is {MOST_COLUMNS}. Is it the right file?")
     header = _header(above, width)
     if header and len(header) < kept[-1] + 1:
         raise InputError(
             f"{path}: line {first} has more cells than the header. With decimal commas, separate cells by semicolons."
         )
     names = [header[index] for index in kept] if header else []
-    return Table(path, names, {n: [row[index] for index in kept] for n, row in padded.items()})
+    return Table(
+        path, names, {n: [row[index] if index < len(row) else "" for index in kept] for n, row in data.items()}
+    )

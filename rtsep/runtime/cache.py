@@ -4,16 +4,22 @@ Numba's own key misses an edit to a callee in another file. So each module's cod
 hash of its source and of all that it imports from rtsep. An edit then recompiles only the modules that can see it.
 """
 
+import contextlib
 import functools
 import hashlib
 import os
+import pickle
 import re
+import zlib
 from pathlib import Path
+from typing import Any
 
 import numba
 import platformdirs
+from numba.core.caching import IndexDataCacheFile
 
 _ROOT = Path(__file__).parents[2]
+_MARK = b"crc32"
 _IMPORT = re.compile(r"^from (rtsep[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -54,3 +60,28 @@ def is_cached(module: str) -> bool:
     """Whether an earlier run compiled any of this module."""
     folder = cache_folder(module)
     return folder is not None and any(folder.glob("*/*.nbi"))
+
+
+class CheckedCacheFile(IndexDataCacheFile):  # type: ignore[misc]
+    """Each file ends in its checksum. Numba would run damaged code, or fail on it in every later run."""
+
+    def _dump(self, content: object) -> bytes:
+        data = super()._dump(content)
+        return data + _MARK + zlib.crc32(data).to_bytes(4)
+
+    def _is_whole(self, path: str, skipped: bytes = b"") -> bool:
+        with contextlib.suppress(OSError):
+            data = Path(path).read_bytes()
+            body = memoryview(data)[len(skipped) : -len(_MARK) - 4]
+            return data.startswith(skipped) and data.endswith(_MARK + zlib.crc32(body).to_bytes(4))
+        return False
+
+    def _load_index(self) -> Any:
+        return super()._load_index() if self._is_whole(self._index_path, pickle.dumps(self._version, -1)) else {}
+
+    def _load_data(self, name: str) -> Any:
+        return super()._load_data(name) if self._is_whole(self._data_path(name)) else None
+
+    def save(self, key: object, data: object) -> None:
+        with contextlib.suppress(OSError):  # on a full disk, the next run compiles again
+            super().save(key, data)

@@ -12,13 +12,14 @@ from typing import Annotated, Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import caching
 from numba.core.codegen import CPUCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rtsep.runtime import uncompiled
-from rtsep.runtime.cache import cache_folder
+from rtsep.runtime.cache import CheckedCacheFile, cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -48,11 +49,12 @@ def is_own(function: Callable[..., Any]) -> bool:
 def _compile_with(decorator: Callable[..., Any], function: Any, folder: Path | None, **options: object) -> Any:
     """Apply a Numba decorator with rtsep's options, caching in `folder` if there is one."""
     with global_compiler_lock:
-        previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        previous = numba.config.CACHE_DIR, caching.IndexDataCacheFile
+        numba.config.CACHE_DIR, caching.IndexDataCacheFile = str(folder), CheckedCacheFile
         try:
             return decorator(cache=folder is not None, **OPTIONS, **options)(function)
         finally:
-            numba.config.CACHE_DIR = previous
+            numba.config.CACHE_DIR, caching.IndexDataCacheFile = previous
 
 
 def kernel(function: F) -> F:

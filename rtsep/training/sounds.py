@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 
 from rtsep.errors import InputError
-from rtsep.files.audio import audio_files, read_audio
+from rtsep.files.audio import audio_files, duration_s, read_audio
 from rtsep.lab.acoustics import rms
 from rtsep.training import noises
 from rtsep.training.shaping import RATE_HZ, Rng, Sound, by_chance, colour, high_pass, one_of
@@ -67,7 +66,7 @@ class Sounds:
 
     def __init__(self, speakers: Sequence[Sequence[Path]], collections: Sequence[Sequence[Path]]) -> None:
         self._speakers, self._collections = speakers, collections
-        shares = np.sqrt([sum(soundfile.info(path).duration for path in files) for files in speakers])
+        shares = np.sqrt([sum(map(duration_s, files)) for files in speakers])
         self._chances = shares / shares.sum()  # between every voice alike and every second alike
 
     def _voice(self, rng: Rng, samples: int, speed: float) -> Sound:

@@ -6,13 +6,20 @@ import json
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pythonosc.osc_message import ParseError
+from pythonosc.osc_message_builder import build_msg
 
 import rtsep
 from rtsep.arrays.array_files import load_array, presets
 from rtsep.assembly.build import array_for
-from rtsep.files import pcm
+from rtsep.control import osc
+from rtsep.files import pcm, wav
+from rtsep.files.replay import read_changes
+from rtsep.files.source import Metadata
+from rtsep.files.sources import open_source
 from rtsep.hearing.audiograms import load_audiograms
 from rtsep.lab.recipe import read_recipe
 
@@ -63,16 +70,72 @@ def test_no_edit_gives_a_traceback(tmp_path, name, edits):
         assert read(tmp_path / name) is not None
 
 
-@settings(max_examples=300)
-@given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 255)), max_size=4), st.integers(0, 90))
-def test_no_damage_to_a_wav_header_gives_a_traceback(changes, length):
-    data = bytearray(pcm.header(pcm.Format("s16le", 16_000, 2)) + bytes(40))
-    for at, value in changes:
-        data[at] = value
-    stream = io.BufferedReader(io.BytesIO(data[:length]))
+def mangled(good):
+    """Bytes changed, sizes made negative or huge, and the end cut off."""
+    pieces = st.binary(min_size=1, max_size=2) | st.sampled_from([b"\xff\xff\xff\xfc", b"\xfc\xff\xff\xff", bytes(4)])
+
+    def apply(changes, length):
+        data = bytearray(good)
+        for at, piece in changes:
+            data[at : at + len(piece)] = piece
+        return bytes(data[:length])
+
+    places = st.integers(0, len(good))
+    return st.builds(apply, st.lists(st.tuples(places, pieces), max_size=4), places | st.just(len(good)))
+
+
+def tagged_wav():
+    file = io.BytesIO()
+    soundfile.write(file, np.full((10, 2), 0.1), 16_000, format="WAV")
+    wav.append_metadata(file, Metadata({"title": "t", "ixml": "<a/>"}, {b"bext": b"short", b"LISTadtl": b"x"}))
+    return file.getvalue()
+
+
+@settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(mangled(tagged_wav()))
+def test_no_damage_to_a_wav_file_gives_a_traceback(tmp_path, data):
+    stream = io.BufferedReader(io.BytesIO(data))
     with contextlib.suppress(rtsep.InputError):
         format = pcm.read_header(stream, "it")
         assert all(block.shape[1] == format.channels for block in pcm.blocks(stream, format, 7))
+    (tmp_path / "a.wav").write_bytes(data)
+    with contextlib.suppress(rtsep.InputError), open_source([tmp_path / "a.wav"]) as source:
+        assert all(block.shape[1] == source.channels for block in source.blocks(7))
+        wav.append_metadata(io.BytesIO(tagged_wav()), source.metadata)
+
+
+def osc_bundle(*packets):
+    return osc.BUNDLE + bytes(8) + b"".join(len(packet).to_bytes(4) + packet for packet in packets)
+
+
+@settings(max_examples=400)
+@given(mangled(osc_bundle(build_msg("/a", [1, 2.0, "b", True]).dgram, osc_bundle(build_msg("/c", 3).dgram))))
+def test_no_damage_to_an_osc_bundle_hangs_or_gives_a_traceback(packet):
+    with contextlib.suppress(ValueError, ParseError):
+        assert len(list(osc.messages_in(packet))) <= 2
+
+
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(EDITS)
+def test_no_edit_to_a_recordings_changes_gives_a_traceback(tmp_path, edits):
+    (tmp_path / "c.jsonl").write_bytes(edited('{"sample": 128, "set": {"volume_db": -3}}\n' * 2, edits))
+    with contextlib.suppress(*[rtsep.InputError] * bool(edits)):
+        assert all(isinstance(change.sample, int) for change in read_changes(tmp_path / "c.jsonl", ()))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("wide.csv", "1," * 45_000 + "\n" + "1,2\n" * 4000, "45,000 columns"),
+        ("long.csv", "1,2\n" * 200_000, "200,000 lines"),
+        ("keys.yaml", "".join(f"k{n}: 1\n" for n in range(60_000)), "over 50,000"),
+    ],
+    ids=["wide", "long", "keys"],
+)
+def test_a_huge_table_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(rtsep.InputError, match=message):
+        load_array(tmp_path / name)
 
 
 @pytest.mark.parametrize(

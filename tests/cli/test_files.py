@@ -10,6 +10,7 @@ import soundfile
 from scenes import RATE, SQUARE, intelligibility, noise, scene, separated
 
 from rtsep.files import pcm
+from rtsep.files.audio import write_audio
 
 STEER = ("--array", SQUARE, "--azimuth", "40")
 PIPE = (sys.executable, "-m", "rtsep", "process", "-", "-", *STEER)
@@ -89,19 +90,6 @@ def test_formats_keep_their_length_and_sample_format(cli, name, kind, subtype, k
     assert (len(read(f"out-{name}")), soundfile.info(f"out-{name}").subtype) == (len(read(name)), kept)
 
 
-@pytest.mark.parametrize("damage", ["cut.wav", "cut.flac", "unsized.wav"])
-def test_an_unfinished_recording_is_processed_as_far_as_it_goes(cli, damage):
-    soundfile.write(damage, noise(4 * RATE), RATE, "PCM_16")
-    data = Path(damage).read_bytes()
-    Path(damage).write_bytes(
-        data[:4] + bytes(4) + data[8:40] + bytes(4) + data[44 : len(data) // 2]
-        if damage == "unsized.wav"
-        else data[: len(data) // 2]
-    )
-    cli("process", damage, "out.wav")
-    assert 1.6 * RATE < len(read("out.wav")) <= 2 * RATE
-
-
 def test_one_file_per_microphone(cli, heard):
     for m in range(4):
         soundfile.write(f"{m}.wav", heard.mixture[:, m], RATE, "FLOAT")
@@ -124,7 +112,14 @@ def test_one_bad_file_does_not_stop_a_batch(cli, heard):
         (("in.wav", "link.wav", *STEER), "is also an input"),
         (("in.wav", ".", *STEER), "is also an input"),
         (("in.wav", "old.wav", *STEER, "--tracks", "in.wav"), "is also an input"),
-        (("in.wav", "in.wav", "old.wav", *STEER), "old.wav already exists"),
+        (("in.wav", "in.wav", "take.wav", *STEER), "is not an output of rtsep"),
+        (("in.wav", "take.wav", *STEER), "give --overwrite"),
+        (("in.wav", "new.wav", *STEER, "--tracks", "new.wav"), "another output"),
+        (("in.wav", "new.wav", "--config", "c.yaml", "--tracks", "c.yaml"), "is also an input"),
+        (("in.wav", "new.wav", *STEER, "--audiogram", "ears.csv", "--tracks", "ears.csv"), "is also an input"),
+        (("in.wav", "ears.wav", *STEER, "--audiogram", "ears.csv", "--all-talkers", "--overwrite"), "is also an input"),
+        (("in.wav", "ears.wav", *STEER, "--all-talkers"), "ears.csv exists"),
+        (("processed.wav", "new.wav", "--array", "respeaker-xvf3800"), "firmware"),
         (("in.wav", "old.wav", "--azimuth", 40), "needs the microphones' positions"),
         (("in.wav", "old.wav", "--array", "respeaker-6mic"), "4 channels, but respeaker-6mic needs 8"),
         (("in.wav", "old.wav", "--array", "respeaker-usb"), "Did you mean 'respeaker-usb-v2'"),
@@ -136,7 +131,11 @@ def test_one_bad_file_does_not_stop_a_batch(cli, heard):
     ],
 )
 def test_a_mistake_gives_one_error_and_loses_nothing(cli, heard, arguments, message):
-    Path("old.wav").write_text("kept")
+    write_audio(Path("old.wav"), noise(10, 1), RATE)
+    soundfile.write("take.wav", noise(10), RATE)
+    Path("c.yaml").write_text(f"array: {SQUARE}")
+    Path("ears.csv").write_text("250,10,15\n1000,20,25\n4000,30,35")
+    soundfile.write("processed.wav", np.pad(noise(RATE, 2), ((0, 0), (0, 4))), RATE)
     Path("link.wav").symlink_to("in.wav")
     soundfile.write("empty.wav", np.zeros(0), RATE)
     before = {path: path.read_bytes() for path in Path().iterdir()}
@@ -159,6 +158,8 @@ def test_locate_lists_the_most_active_first(cli):
 def test_all_talkers_keep_their_files_across_a_long_pause(cli):
     heard = scene(((0, 4, 40), (18, 22, 40)), ((1, 22, 200),), seconds=22)
     soundfile.write("in.wav", heard.mixture, RATE, "FLOAT")
+    Path("out").mkdir()
+    write_audio(Path("out/talker-3.wav"), noise(10, 1), RATE)  # from an earlier run
     cli("process", "in.wav", "out", "--array", SQUARE, "--all-talkers")
     assert sorted(path.name for path in Path("out").iterdir()) == [
         "talker-1.wav",

@@ -50,7 +50,7 @@ def test_clicking_the_second_talker_in_a_browser_makes_the_output_theirs(playing
         page.click("#talkers button[aria-pressed=false]")
         wait_for(lambda: playing.processor.config.lock_on, what="the click")
         page.click("#record")
-        folder = wait_for(lambda: playing.recording, what="the recording")
+        folder = wait_for(lambda: playing.recorder, what="the recording").folder
         wait_for(lambda: (folder / "output.wav").stat().st_size > 4 * 3 * RATE, what="three seconds")
         page.click("#record")
         with page.expect_download() as saving:
@@ -107,6 +107,7 @@ def test_bad_requests_get_an_error_and_change_nothing(playing):
         '{"set": 3}',
         '{"set": {"model": "x"}}',
         '{"set": {"volume_db": NaN}}',
+        '{"set": {"volume_db": null}}',
         '{"pick": 99}',
         b"\xff",
         "[" * 4000,
@@ -128,7 +129,11 @@ def test_osc_sets_every_kind_of_control_and_reports_the_talkers(playing, caplog)
         with serving_osc(playing, 0, str(listener.getsockname()[1])) as port:
             client = SimpleUDPClient("127.0.0.1", port)
             listener.sendto(b"\xff#bundle", ("127.0.0.1", port))
+            listener.sendto(b"#bundle\0" + bytes(8) + (-4).to_bytes(4, signed=True), ("127.0.0.1", port))
+            client.send_message("/rtsep/volume_db", -20)
+            listener.sendto(b"/rtsep/volume_db\0\0\0\0,N\0\0", ("127.0.0.1", port))
             for address, value in [
+                ("volume_db", "none"),
                 ("azimut", 3),
                 ("volume_db", 99),
                 ("method", "soft"),
@@ -147,6 +152,7 @@ def test_osc_sets_every_kind_of_control_and_reports_the_talkers(playing, caplog)
             config = playing.processor.config
             client.send_message("/rtsep/follow", [])
             wait_for(lambda: playing.processor.config.azimuth_deg is None, what="follow mode")
-    assert (config.method, config.width_deg, config.yaw_deg, config.volume_db) == ("soft", 20, 2.5, 0)
+    assert (config.method, config.width_deg, config.yaw_deg, config.volume_db) == ("soft", 20, 2.5, -20)
+    assert "6 messages were ignored" in caplog.text
     assert config.azimuth_deg == pytest.approx(152, abs=10)
     assert "Did you mean '/rtsep/azimuth_deg'" in caplog.text

@@ -10,6 +10,7 @@ from rtsep.arrays.array_files import load_array
 from rtsep.arrays.geometry import mounted
 from rtsep.lab.calibrate import calibrate
 from rtsep.lab.check import diagnose
+from rtsep.lab.take import take_of
 
 SPOILERS = {
     "dead": lambda audio: audio[:, 2] / 100,
@@ -25,7 +26,7 @@ SPOILERS = {
 def kinds(audio, array):
     return [
         (finding.kind, finding.channel)
-        for finding in diagnose(audio, RATE, array).findings
+        for finding in diagnose(take_of(audio, RATE), array).findings
         if finding.kind != "channel map"
     ]
 
@@ -52,7 +53,14 @@ def test_each_fault_is_named_with_its_channel(kind):
 
 def test_swapped_neighbours_get_the_order_that_fits():
     heard = scene(40, 160, array="respeaker-6mic", gain_error_db=2)
-    assert diagnose(heard.mixture[:, [0, 1, 3, 2, 4, 5]], RATE, heard.array).best_channels == [0, 1, 3, 2, 4, 5]
+    assert diagnose(take_of(heard.mixture[:, [0, 1, 3, 2, 4, 5]], RATE), heard.array).best_channels == [
+        0,
+        1,
+        3,
+        2,
+        4,
+        5,
+    ]
 
 
 def test_a_line_does_not_fit_a_circular_preset(cli):

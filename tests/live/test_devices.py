@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import soundfile
 from cards import card, respeaker
-from scenes import SQUARE, level_db, noise, scene
+from scenes import RATE, SQUARE, level_db, noise, scene
 from servers import wait_for
 
 import rtsep
 from rtsep.files.sources import open_source
-from rtsep.live import live, portaudio
+from rtsep.live import live, live_recorder, portaudio
+from rtsep.live.tap import offer
 
 
 def test_listen_recognises_an_array_and_bridges_it_to_headphones(cli, cards):
@@ -117,6 +118,34 @@ def test_a_full_disk_ends_the_recording_but_not_the_listening(cards, tmp_path, c
     assert "is the disk full" in caplog.text
     with open_source([tmp_path / "take/input.wav"]) as source:
         assert sum(map(len, source.blocks(4096))) > 11_000
+
+
+def test_listen_fails_if_its_recording_did(cli, cards, monkeypatch):
+    def fill_up(*_):
+        raise OSError
+
+    monkeypatch.setattr(soundfile.SoundFile, "write", fill_up)
+    cards.append(respeaker())
+    assert "is the disk full" in cli("listen", "--record", "take", "--seconds", 0.3, status=1).err.splitlines()[-1]
+
+
+def test_a_recorder_that_stalls_logs_each_change_at_its_sample(cli, monkeypatch, caplog):
+    monkeypatch.setattr(live_recorder, "TAP_S", 4.0)
+    processor, mixture = rtsep.Processor(rtsep.Config(array=SQUARE), RATE), scene(40, 160).mixture
+    recorder = live_recorder.LiveRecorder(processor)
+    for start in range(0, len(mixture), 1280):
+        if start == 2560:
+            recorder.start(Path("take"))
+        if start in (6400, 89_600):
+            processor.set(volume_db=-start / 6400)
+        if start == 83_200:
+            recorder.drain()
+        offer(recorder.tap, block := mixture[start : start + 1280], processor.process(block))
+    recorder.stop()
+    changes = map(json.loads, Path("take/changes.jsonl").read_text().splitlines())
+    assert [change["sample"] for change in changes] == [6400 - 2560, 89_600 - 2560]
+    np.testing.assert_array_equal(soundfile.read("take/input.wav")[0][83_200 - 2560 :], mixture[83_200:])
+    assert "1.04 s of silence" in caplog.text
 
 
 def test_check_listens_live(cli, cards):
