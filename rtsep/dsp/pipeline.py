@@ -25,7 +25,7 @@ from rtsep.dsp.reverberation import Reverberation, predict_late, switch_off
 from rtsep.dsp.spatial.chain import Spatial, describe_directions, find_sources, find_talkers
 from rtsep.dsp.stft import Analysis, Synthesis, analyse, synthesise
 from rtsep.dsp.telemetry import Telemetry, report
-from rtsep.runtime.jit import Real2, outline
+from rtsep.runtime.jit import Real2, kernel
 from rtsep.runtime.lanes import fill
 from rtsep.runtime.records import Counter
 from rtsep.runtime.ring import Ring, pop, push
@@ -55,7 +55,7 @@ class Pipeline(NamedTuple):
     telemetry: Telemetry
 
 
-@outline
+@kernel
 def _prepare(p: Pipeline) -> None:
     """What every hop's spectra need, once it is known which microphones are in use."""
     if not p.located and not p.controls.raw_input:
@@ -66,7 +66,7 @@ def _prepare(p: Pipeline) -> None:
         switch_off(p.reverberation)
 
 
-@outline
+@kernel
 def _estimate(p: Pipeline) -> None:
     """Renew the filter from the latest spectra."""
     controls, levels, frame, spectra = p.controls, p.levels, p.frame, p.analysis.spectra
@@ -114,7 +114,7 @@ def _estimate(p: Pipeline) -> None:
     )
 
 
-@outline
+@kernel
 def process_hop(p: Pipeline) -> None:
     """`hop_in` to `hop_out`."""
     controls = p.controls
@@ -141,7 +141,7 @@ def process_hop(p: Pipeline) -> None:
     p.hops.value += 1
 
 
-@outline
+@kernel
 def process_block(p: Pipeline, block: Real2, out: Real2) -> None:
     """Any number of samples in, as many out."""
     hop = len(p.hop_in)

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtsep.dsp.windows import BINS
-from rtsep.runtime.jit import Real1, Real2, aligned, kernel, zeros
-from rtsep.runtime.lanes import LANES, log, maximum, sigmoid, span
+from rtsep.runtime.jit import Real1, aligned, kernel, zeros
+from rtsep.runtime.lanes import LANES, log, sigmoid, span
 from rtsep.runtime.lstm import step_lstm
-from rtsep.runtime.matrix import multiply_vector
+from rtsep.runtime.matrix import NO_FLOOR, Layer, apply_to_vector, make_layers
 
 BAND_BINS = 4
 BANDS = BINS // BAND_BINS
@@ -24,9 +24,9 @@ SHAPES = {"describe": (INPUTS + 1, WIDTH), "gates": (WIDTH + CELLS + 1, 4 * CELL
 
 
 class SpeechDetector(NamedTuple):
-    describe: Real2  # weights, each with its bias in the last row
-    gates: Real2
-    head: Real2
+    describe: Layer  # each has its bias in the last row
+    gates: Layer
+    head: Layer
     inputs: Real1  # (INPUTS + 1,)
     layers: Real1  # the first layer, the hidden state, and 1
     gate_sums: Real1
@@ -35,10 +35,11 @@ class SpeechDetector(NamedTuple):
 
 
 def make_speech_detector(arrays: Mapping[str, NDArray[np.float32]]) -> SpeechDetector:
+    describe, gates, head = make_layers(*(arrays[name] for name in SHAPES))
     return SpeechDetector(
-        describe=aligned(arrays["describe"]),
-        gates=aligned(arrays["gates"]),
-        head=aligned(arrays["head"]),
+        describe=describe,
+        gates=gates,
+        head=head,
         inputs=aligned(np.r_[np.zeros(INPUTS), 1]),
         layers=aligned(np.r_[np.zeros(WIDTH + CELLS), 1]),
         gate_sums=zeros(4 * CELLS),
@@ -67,12 +68,10 @@ def describe_speech(power: Real1, typical: Real1, inputs: Real1) -> None:
 def detect_speech(detector: SpeechDetector, power: Real1, typical: Real1, speech: Real1) -> None:
     layers = detector.layers
     describe_speech(power, typical, detector.inputs)
-    multiply_vector(detector.inputs, detector.describe, layers[:WIDTH], 1.0)
-    for start in range(0, WIDTH, LANES):
-        layers[span(start)] = maximum(layers[span(start)], 0.0)
-    multiply_vector(layers, detector.gates, detector.gate_sums, 1.0)
+    apply_to_vector(detector.describe, detector.inputs, layers[:WIDTH], 0.0)
+    apply_to_vector(detector.gates, layers, detector.gate_sums, NO_FLOOR)
     step_lstm(detector.gate_sums, detector.cell, layers[WIDTH:])
-    multiply_vector(layers[WIDTH:], detector.head, detector.logits, 1.0)
+    apply_to_vector(detector.head, layers[WIDTH:], detector.logits, NO_FLOOR)
     for start in range(0, BANDS, LANES):
         detector.logits[span(start)] = sigmoid(detector.logits[span(start)])
     for k in range(speech.size):

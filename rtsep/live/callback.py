@@ -17,7 +17,7 @@ from rtsep.live.meter import Meter, make_meter, note
 from rtsep.live.monitor import CALLBACK, Monitor, join, make_monitor
 from rtsep.live.tap import Tap, make_tap, offer
 from rtsep.runtime.handles import machine_type, state_at
-from rtsep.runtime.jit import Real1, Real2, aligned, c_function, kernel, outline, zeros
+from rtsep.runtime.jit import Real1, Real2, aligned, c_function, kernel, zeros
 from rtsep.runtime.lanes import copy
 from rtsep.runtime.native import address_of, call, load_acquire, shaped
 from rtsep.runtime.records import Counter, Record
@@ -109,7 +109,7 @@ def make_route(
     )
 
 
-@outline
+@kernel
 def _run_job(route: Route, block: Real2, time_ns: int) -> None:
     made = route.made[: len(block)]
     call(route.job.function, (route.job.state, address_of(block), address_of(made), len(block)))
@@ -139,7 +139,7 @@ def _play_in_step(playback: Ring, progress: Progress, fade_frames: float, last: 
         copy(out[-1], last)
 
 
-@outline
+@kernel
 def _play(route: Route, out: Real2, time_ns: int) -> None:
     count, outputs = len(out), route.job.outputs
     planar, played = shaped(route.planar, (outputs, count)), route.played[:count]

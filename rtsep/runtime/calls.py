@@ -15,7 +15,7 @@ import numba
 from rtsep.runtime import uncompiled
 from rtsep.runtime.cache import cache_folder
 from rtsep.runtime.handles import Handle, state_at, tuple_at
-from rtsep.runtime.jit import COMPILING, compile_for_c, is_own, outline
+from rtsep.runtime.jit import COMPILING, compile_for_c, is_own
 
 SIGNATURE = "intp(intp)"  # the result is 1 if the function raised
 
@@ -50,7 +50,7 @@ def _users_entry(address: int) -> int:
 
 def _entry_for(function: Any, kind: Any) -> Any:
     template: Any = _own_entry if is_own(function) else _users_entry
-    names = globals() | {"FUNCTION": outline(function.py_func) if is_own(function) else function, "KIND": kind}
+    names = globals() | {"FUNCTION": function, "KIND": kind}
     entry = types.FunctionType(template.__code__, names)
     entry.__qualname__ = (
         f"{function.__name__}_{hashlib.sha256(repr((function.__qualname__, kind)).encode()).hexdigest()[:12]}"

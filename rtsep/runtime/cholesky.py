@@ -1,7 +1,7 @@
 """Solve Hermitian systems, one in each lane. A matrix is its lower triangle by rows: (entries, 2, LANES)."""
 
 from rtsep.runtime.jit import Real3, inline, kernel
-from rtsep.runtime.lanes import TINY, conj, maximum, span, sqrt
+from rtsep.runtime.lanes import TINY, conj, maximum, pair, span, sqrt
 
 
 @inline
@@ -34,10 +34,11 @@ def solve_lower(factor: Real3, vector: Real3, start: int, out: Real3) -> None:
     every = span(0)
     for m in range(len(out)):
         row = factor[row_start(m) :]
-        value = vector[m, :, span(start)]
+        by_real, by_imag = vector[m, :, span(start)], pair(0.0, 0.0)  # two sums, so that neither waits on the other
         for n in range(m):
-            value -= row[n, :, every] * out[n, :, every]
-        out[m, :, every] = value * row[m, 0, every]
+            by_real -= row[n, 0, every] * out[n, :, every]
+            by_imag -= row[n, 1, every] * out[n, :, every]
+        out[m, :, every] = pair(by_real.real - by_imag.imag, by_real.imag + by_imag.real) * row[m, 0, every]
 
 
 @kernel

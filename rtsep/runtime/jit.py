@@ -5,6 +5,7 @@ With NUMBA_DISABLE_JIT=1 nothing is compiled: the same code runs as Python, on t
 
 import contextlib
 import functools
+import gc
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,6 +21,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from rtsep.runtime import uncompiled
 from rtsep.runtime.cache import CheckedCacheFile, cache_folder
+from rtsep.runtime.parts import Kernel, PartCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,7 +33,6 @@ Real4 = Annotated[NDArray[np.float32], np.float32, 4]
 Real5 = Annotated[NDArray[np.float32], np.float32, 5]
 Whole1 = Annotated[NDArray[np.int64], np.int64, 1]
 Whole2 = Annotated[NDArray[np.int64], np.int64, 2]
-Short2 = Annotated[NDArray[np.int16], np.int16, 2]
 Short6 = Annotated[NDArray[np.int16], np.int16, 6]
 
 COMPILING = not numba.config.DISABLE_JIT
@@ -64,43 +65,47 @@ def kernel(function: F) -> F:
     """
     options = {"nogil": True, "no_cfunc_wrapper": True, "boundscheck": not is_own(function)}
     compiled = _compile_with(numba.njit, function, cache_folder(function.__module__), **options)
+    if COMPILING:
+        compiled.__class__ = Kernel
     compiled.is_kernel = True
     return cast(F, compiled)
 
 
 def inline(function: F) -> F:
     """A small function that kernels use in their inner loops. Called from Python, it stays Python."""
-    return cast(F, register_jitable(forceinline=True, **OPTIONS)(function))
-
-
-def outline(function: F) -> F:
-    """Paste a function that only calls kernels into its caller: each level of calls is optimised anew."""
-    return cast(F, numba.njit(inline="always", **OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, pipeline_class=PartCompiler, **OPTIONS)(function))
 
 
 @contextlib.contextmanager
-def _own_copies_of_callees(function: Callable[..., Any]) -> Iterator[None]:
-    """Numba links kernels weakly, so a run that compiled them and a run from the cache would round differently."""
-    optimise = CPUCodeLibrary._optimize_final_module
+def _optimising_once(function: Callable[..., Any]) -> Iterator[None]:
+    """Optimise `function` with its own copies of all that it calls, and nothing else on the way.
 
-    def privately(library: Any) -> None:
-        for callee in library._final_module.functions if library.name == function.__qualname__ else ():
-            if callee.linkage.name == "linkonce_odr":
-                callee.linkage = "private"  # an internal symbol would still be found by name, with altered arguments
-        optimise(library)
+    Numba links callees weakly, so a run that compiled them and a run from the cache would round differently.
+    """
+    usual = CPUCodeLibrary._optimize_final_module
 
-    CPUCodeLibrary._optimize_final_module = privately
+    def optimise(library: Any) -> None:
+        if library.name == function.__qualname__:
+            for callee in library._final_module.functions:
+                if callee.linkage.name == "linkonce_odr":
+                    callee.linkage = "private"  # an internal symbol would still be found by name, with other arguments
+            passes, builder = library._codegen._module_pass_manager()
+            passes.run(library._final_module, builder)
+
+    CPUCodeLibrary._optimize_final_module, thresholds = optimise, gc.get_threshold()
+    gc.set_threshold(200_000)  # or the collector goes through the compiler's objects again and again
     try:
         yield
     finally:
-        CPUCodeLibrary._optimize_final_module = optimise
+        CPUCodeLibrary._optimize_final_module = usual
+        gc.set_threshold(*thresholds)
 
 
 def compile_for_c(function: Callable[..., Any], signature: str, folder: Path | None) -> Any:
     """The result has the C function's `address`, which is valid for as long as the result lives."""
     if not COMPILING:
         return uncompiled.CFunction(function, signature)
-    with global_compiler_lock, _own_copies_of_callees(function):
+    with global_compiler_lock, _optimising_once(function):
         return _compile_with(functools.partial(numba.cfunc, signature), function, folder)
 
 

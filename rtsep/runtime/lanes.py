@@ -33,7 +33,8 @@ maximum = primitive(REAL, lambda builder, a, b: [builder.select(builder.fcmp_ord
 minimum = primitive(REAL, lambda builder, a, b: [builder.select(builder.fcmp_ordered("<", *a, *b), *a, *b)], np.fmin)
 sqrt = primitive(REAL, llvm("sqrt"), np.sqrt)
 absolute = primitive(REAL, llvm("fabs"), np.abs)
-total = primitive(types.float32, llvm("vector.reduce.fadd", scalar=True), lambda value: np.asarray(value).sum())
+total = primitive(types.float32, llvm("vector.reduce.fadd", 0), lambda value: np.asarray(value).sum())
+largest = primitive(types.float32, llvm("vector.reduce.fmax"), lambda value: np.asarray(value).max())
 _bits = primitive(
     REAL,
     lambda builder, value: [builder.sitofp(builder.bitcast(*value, INTEGERS), FLOATS)],

@@ -1,24 +1,27 @@
 """Teaches Numba the vector types of lanes.py, by emitting LLVM vector instructions."""
 
+import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import llvmlite.binding
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, make_attribute_wrapper, models, overload, register_model
+from numba.extending import lower_builtin, make_attribute_wrapper, models, overload, register_model
 
 from rtsep.runtime import uncompiled
 from rtsep.runtime.jit import COMPILING
 from rtsep.runtime.native import instruction
+from rtsep.runtime.parts import PartCompiler
 
-_features = numba.config.CPU_FEATURES
-_features = llvmlite.binding.get_host_cpu_features().flatten() if _features is None else _features
-LANES: int = (16 if "+avx512f" in _features else 8) if COMPILING else uncompiled.LANES
+FEATURES = numba.config.CPU_FEATURES
+FEATURES = llvmlite.binding.get_host_cpu_features().flatten() if FEATURES is None else FEATURES
+LANES: int = (16 if "+avx512f" in FEATURES else 8) if COMPILING else uncompiled.LANES
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -81,15 +84,20 @@ def primitive(result: Any, emit: Callable[..., list[Any]], in_numpy: Callable[..
     return function
 
 
-def _register(function: Any, emit: Callable[..., list[Any]], result: Callable[[Any], Any], patterns: Any) -> None:
+def _declare(function: Any, result: Callable[[Any], Any]) -> None:
     class Template(AbstractTemplate):
         key = function
+        metadata: ClassVar = {"target": "cpu"}  # so that it is tried before Numba's own, which are slow to refuse
 
         def generic(self, kinds: Any, _: Any) -> Any:
             kind = result(kinds)
             return kind and kind(*map(types.unliteral, kinds))
 
     infer_global(function, types.Function(Template))
+
+
+def _register(function: Any, emit: Callable[..., list[Any]], result: Callable[[Any], Any], patterns: Any) -> None:
+    _declare(function, result)
     for pattern in patterns:
         lower_builtin(function, *pattern)(_lowering(emit))
 
@@ -129,12 +137,14 @@ _operator(operator.gt, lambda builder, a, b: [builder.fcmp_ordered(">", *a, *b)]
 _operator(operator.lt, lambda builder, a, b: [builder.fcmp_ordered("<", *a, *b)], MASK)
 
 
-def llvm(name: str, scalar: bool = False) -> Callable[..., list[Any]]:
-    """The emitter of LLVM's intrinsic `name`."""
+def llvm(name: str, *leading: float) -> Callable[..., list[Any]]:
+    """The emitter of LLVM's intrinsic `name`, which may take `leading` numbers before the register."""
 
     def emit(builder: Any, value: list[Any]) -> list[Any]:
-        arguments = [ir.FloatType()(0), *value] if scalar else value
-        kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+        arguments = [*map(ir.FloatType(), leading), *value]
+        kind = ir.FunctionType(
+            ir.FloatType() if "reduce" in name else FLOATS, [argument.type for argument in arguments]
+        )
         return [
             builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), arguments)
         ]
@@ -181,25 +191,16 @@ def _pointers(context: Any, builder: Any, signature: Any, values: Any) -> list[A
     return pointers
 
 
-@intrinsic
-def _load(_: Any, array: Any, index: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        parts = [builder.load(pointer, align=2) for pointer in _pointers(context, builder, signature, values)]
-        return _whole(
-            builder, parts if array.dtype == types.float32 else [builder.sitofp(part, FLOATS) for part in parts]
-        )
-
-    return _element(index)(array, index), lower
+def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    parts = [builder.load(pointer, align=2) for pointer in _pointers(context, builder, signature, values)]
+    is_real = signature.args[0].dtype == types.float32
+    return _whole(builder, parts if is_real else [builder.sitofp(part, FLOATS) for part in parts])
 
 
-@intrinsic
-def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        parts = _parts(context, builder, value, values[2])
-        for part, pointer in zip(parts, _pointers(context, builder, signature, values), strict=True):
-            builder.store(part, pointer, align=4)
-
-    return types.void(array, index, value), lower
+def _store(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    parts = _parts(context, builder, signature.args[2], values[2])
+    for part, pointer in zip(parts, _pointers(context, builder, signature, values), strict=True):
+        builder.store(part, pointer, align=4)
 
 
 def _indexable(array: Any, index: Any) -> bool:
@@ -207,14 +208,24 @@ def _indexable(array: Any, index: Any) -> bool:
     return bool(isinstance(array, types.Array) and array.layout == "C" and array.ndim == rank and _element(index))
 
 
-@overload(operator.getitem, jit_options={"forceinline": True}, strict=False)
-def _getitem(array: Any, index: Any) -> Any:
-    return (lambda array, index: _load(array, index)) if _indexable(array, index) else None
+def _index_by_spans(function: Any, lower: Callable[..., Any], result: Callable[[Any], Any], *rest: Any) -> None:
+    """Each kind of index is registered as it is first met, since Numba has its own rule for tuples in general."""
+
+    @functools.cache
+    def teach(index: Any) -> None:
+        cpu_target.target_context.insert_func_defn([(lower, function, (types.Array, index, *rest))])
+
+    def typed(kinds: Any) -> Any:
+        if not _indexable(*kinds[:2]):
+            return None
+        teach(types.unliteral(kinds[1]))
+        return result(kinds[1])
+
+    _declare(function, typed)
 
 
-@overload(operator.setitem, jit_options={"forceinline": True}, strict=False)
-def _setitem(array: Any, index: Any, value: Any) -> Any:
-    return (lambda array, index, value: _store(array, index, value)) if _indexable(array, index) else None
+_index_by_spans(operator.getitem, _load, _element)
+_index_by_spans(operator.setitem, _store, lambda index: types.void, types.Any)
 
 
 def nearest(value: Any) -> Any:
@@ -225,6 +236,6 @@ def nearest(value: Any) -> Any:
 _round = primitive(REAL, llvm("rint"), np.rint)
 
 
-@overload(nearest, jit_options={"forceinline": True}, strict=False)
+@overload(nearest, jit_options={"forceinline": True, "pipeline_class": PartCompiler}, strict=False)
 def _nearest(value: Any) -> Any:
     return (lambda value: _round(value)) if isinstance(value, Vector) else (lambda value: np.rint(value))

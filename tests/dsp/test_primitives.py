@@ -14,7 +14,7 @@ from rtsep.runtime import lanes, ring
 from rtsep.runtime.fft import make_forward, make_inverse, transform
 from rtsep.runtime.jit import OPTIONS, aligned, zeros
 from rtsep.runtime.lanes import LANES, span
-from rtsep.runtime.matrix import multiply, multiply_vector
+from rtsep.runtime.matrix import NO_FLOOR, apply_layer, apply_to_vector, make_layers, multiply, multiply_vector
 
 
 def half_bin_dft(frame):
@@ -23,7 +23,7 @@ def half_bin_dft(frame):
     ]
 
 
-@pytest.mark.parametrize("size", [256, 384, 512, 640, 768, 1536, 3072])
+@pytest.mark.parametrize("size", [128, 256, 384, 512, 640, 768, 1280, 1536, 3072])
 def test_the_transform_matches_numpy_and_inverts(size):
     frame, spectrum, again = aligned(noise(size)), zeros(size), zeros(size)
     transform(make_forward(size), frame, spectrum)
@@ -34,10 +34,22 @@ def test_the_transform_matches_numpy_and_inverts(size):
 
 def test_matrix_products():
     left, right, out, row = noise(13, 24), noise(13, 64, seed=1), zeros(24, 64), zeros(64)
-    multiply(left, right, out, 0.0)
-    multiply_vector(left[:, 0].copy(), right, row, 1.0)
-    np.testing.assert_allclose(out, np.maximum(left.T @ right, 0), atol=1e-6)
+    multiply(left, right, out)
+    multiply_vector(left[:, 0].copy(), right, row)
+    np.testing.assert_allclose(out, left.T @ right, atol=1e-6)
     np.testing.assert_allclose(row, left[:, 0] @ right, atol=1e-6)
+
+
+@pytest.mark.parametrize("inputs", [33, 130, 513])
+@pytest.mark.parametrize("scale", [1e-3, 50])
+def test_a_layer_in_whole_numbers_matches_floats_and_cannot_overflow(inputs, scale):
+    weights, values, out, row = noise(inputs, 64), noise(inputs, 32, seed=1, scale=scale), zeros(64, 32), zeros(64)
+    values[:, 0] = np.abs(values).max() * np.sign(weights[:, np.abs(weights).sum(0).argmax()])  # the worst case
+    apply_layer(*make_layers(weights, columns=32), values, out, 0.0)
+    apply_to_vector(*make_layers(weights), values[:, 0].copy(), row, NO_FLOOR)
+    expected = weights.T @ values
+    np.testing.assert_allclose(out, np.maximum(expected, 0), atol=3e-4 * expected.max())
+    np.testing.assert_allclose(row, expected[:, 0], atol=3e-4 * expected.max())
 
 
 def test_vector_functions():

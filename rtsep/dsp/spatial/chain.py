@@ -17,7 +17,7 @@ from rtsep.dsp.spatial.tracker import TRACKS, Tracker, end_track, make_tracker, 
 from rtsep.dsp.spatial.tuning import Tuning
 from rtsep.dsp.spatial.voices import Voices, find_voices, make_voices
 from rtsep.dsp.speech import EVERY, SpeechDetector, detect_speech
-from rtsep.runtime.jit import inline, kernel, outline
+from rtsep.runtime.jit import inline, kernel
 from rtsep.runtime.lanes import LANES, span
 
 
@@ -60,7 +60,7 @@ def _can_locate(spatial: Spatial, levels: Levels) -> bool:
     return not math.isnan(spatial.start_deg) and levels.in_use.sum() > 1
 
 
-@outline
+@kernel
 def find_sources(spatial: Spatial, levels: Levels, step: int, controls: Controls) -> None:
     """Place the sources, choose what is wanted, and find its steering vector and its share of each bin."""
     localiser, mixture, tracker, sector = spatial.localiser, spatial.mixture, spatial.tracker, spatial.sector
@@ -79,7 +79,7 @@ def find_sources(spatial: Spatial, levels: Levels, step: int, controls: Controls
     steer(localiser, sector.now.interferer_deg, levels.in_use, sector.interferer)
 
 
-@outline
+@kernel
 def find_talkers(spatial: Spatial, levels: Levels, step: int, frame: MethodFrame) -> None:
     """Find which sources speak. This comes after the method, which may know best what is speech."""
     if _can_locate(spatial, levels):

@@ -27,7 +27,7 @@ from rtsep.runtime.lanes import (
     total,
     where,
 )
-from rtsep.runtime.records import Record
+from rtsep.runtime.records import Counter, Record
 
 UNIT = 32767.0  # the table is 16-bit, which keeps it in the cache
 STRIDES = (1, 2, 3, 4, 6)
@@ -48,6 +48,8 @@ class Localiser(NamedTuple):
     span_deg: float
     by_phase: bool  # PHAT, in a free field; a head's level differences are kept instead
     weigh_bins: bool
+    searched_bins: int
+    frames: Counter
     height_memory: float
     table: Short6  # (rings of elevation, blocks of bins, rows, mics, 2, LANES) unit steering vectors
     slots: Whole2  # (blocks, rows) where each row lies in `table`: the searched ones first, so they are read in order
@@ -126,6 +128,8 @@ def make_localiser(
         span_deg=span_deg,
         by_phase=by_phase,
         weigh_bins=tuning.weigh_bins,
+        searched_bins=tuning.searched_bins,
+        frames=Counter(),
         height_memory=decay_per_step(step_s, HEIGHT_S),
         table=aligned(np.rint(blocks * np.float32(UNIT)), np.int16),
         slots=aligned(np.argsort(orders), np.int64),
@@ -193,12 +197,15 @@ def localise(
 ) -> None:
     """Fill bearing, weight, inside and outside. `prior` (STEPS,), from 0 to 1, settles aliased bins."""
     _strip_magnitudes(localiser, levels)
+    localiser.frames.value += 1
     around, away_deg, every = localiser.around, localiser.away_deg, span(0)
     step_deg, circle = localiser.span_deg / STEPS, localiser.span_deg == 360
     for row in range(away_deg.size):
         away_deg[row] = abs(turn(row * step_deg, centre_deg))
     for block in range(localiser.strides.size):
         k, stride, response = span(block * LANES), localiser.strides[block], localiser.responses[block]
+        if block * LANES >= localiser.searched_bins and (block * LANES // 16 + localiser.frames.value) % 2:
+            continue
         _respond(localiser, block)
         best, pull = splat(-1.0), localiser.pull[k]
         index = inside = outside = here_index = splat(0.0)

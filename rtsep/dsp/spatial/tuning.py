@@ -3,11 +3,14 @@
 import math
 from typing import NamedTuple
 
+from rtsep.dsp.windows import BINS
+
 
 class Tuning(NamedTuple):
     weigh_bins: bool  # by onset, loudness, resolution and aliasing; otherwise each unaliased bin counts the same
     alias_pull: float  # how strongly known talkers settle a tie between directions; more would hide a newcomer
     search_heights: bool  # follow each talker's elevation
+    searched_bins: int  # in every frame. Each higher block has its turn in every second one, at half the cost
     slow_s: float  # memory of the mixture's means and spreads: longer is steadier, but lags behind a walker
     fast_s: float  # and of its priors: about a syllable's rise
     least_floor: float  # share of the uniform component, which absorbs noise and reverberation; 0 leaves it out
@@ -24,6 +27,7 @@ TUNED = Tuning(
     weigh_bins=True,
     alias_pull=0.04,
     search_heights=True,
+    searched_bins=64,
     slow_s=0.6,
     fast_s=0.07,
     least_floor=0.05,
@@ -39,6 +43,7 @@ PUBLISHED = Tuning(
     weigh_bins=False,
     alias_pull=0.0,
     search_heights=False,
+    searched_bins=BINS,
     slow_s=1e-6,  # each frame stands alone
     fast_s=1e-6,
     least_floor=0.0,

@@ -28,7 +28,7 @@ from rtsep.methods.learned.voice_features import VOICE_FEATURES, VoiceHistory, d
 from rtsep.methods.learned.whitener import project
 from rtsep.methods.models import Arrays, Shapes, model_for
 from rtsep.methods.setup import Setup
-from rtsep.runtime.jit import Real2, Real3, kernel, outline, zeros
+from rtsep.runtime.jit import Real2, Real3, kernel, zeros
 from rtsep.runtime.lanes import copy, fill
 from rtsep.runtime.records import Record
 
@@ -64,7 +64,7 @@ def _drive_beams(estimator: MaskEstimator, beams: Beams, frame: MethodFrame, sta
     copy(network.outputs[DRY, :bins], frame.dry)
 
 
-@outline
+@kernel
 def _estimate_array(learned: "Learned", frame: MethodFrame, stale: bool) -> None:
     beams, bins = learned.beams, frame.gain.size
     estimator = learned.everyone if frame.now.everyone else learned.one_talker
@@ -90,7 +90,7 @@ def _estimate_array(learned: "Learned", frame: MethodFrame, stale: bool) -> None
         frame.now.knows_speech = True
 
 
-@outline
+@kernel
 def _estimate_mono(learned: "Learned", frame: MethodFrame) -> None:
     estimator = learned.mono
     pass_references(frame.weights, frame.references)

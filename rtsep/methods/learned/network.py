@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtsep.dsp.windows import BINS
-from rtsep.runtime.jit import Real1, Real2, Short2, aligned, kernel, zeros
+from rtsep.runtime.jit import Real1, Real2, kernel, zeros
 from rtsep.runtime.lanes import LANES, copy, maximum, sigmoid, span
 from rtsep.runtime.lstm import step_lstm
-from rtsep.runtime.matrix import NO_FLOOR, multiply, multiply_vector
+from rtsep.runtime.matrix import NO_FLOOR, Layer, apply_layer, apply_to_vector, make_layers
 from rtsep.runtime.native import shaped
 
 STRIDE = 4
@@ -27,16 +27,15 @@ LARGEST_GAIN = 1.5
 class Weights(NamedTuple):
     """Each is (inputs + 1, outputs); the features bring their own row of ones."""
 
-    describe: Real2
-    group: Real2
-    squeeze: Real2
-    band_gates: Real2
-    ungroup: Real2
-    head: Real2
-    gather: Short2  # these three are large and used once a frame, so 16 bits keep them in the cache
-    wide_gates: Short2
-    spread: Short2
-    unit: float  # of their whole numbers
+    describe: Layer
+    group: Layer
+    squeeze: Layer
+    band_gates: Layer
+    ungroup: Layer
+    head: Layer
+    gather: Layer  # these three see the whole spectrum at once
+    wide_gates: Layer
+    spread: Layer
 
 
 class Network(NamedTuple):
@@ -77,14 +76,9 @@ def expected_shapes(inputs: int, arrays: Mapping[str, NDArray[np.float32]]) -> d
 
 
 def make_network(arrays: Mapping[str, NDArray[np.floating]]) -> Network:
-    large = "gather", "wide_gates", "spread"
-    unit = max(float(np.abs(arrays[name]).max()) for name in large) / 32767 + 1e-30
-    weights = Weights(
-        **{name: aligned(arrays[name]) for name in Weights._fields if name not in (*large, "unit")},
-        **{name: aligned(np.rint(arrays[name] / unit), np.int16) for name in large},
-        unit=unit,
-    )
-    channels, width, wide = weights.describe.shape[1], weights.group.shape[1], weights.gather.shape[1]
+    matrices = [arrays[name] for name in Weights._fields]
+    weights = Weights(*make_layers(*matrices[:-3], columns=BINS), *make_layers(*matrices[-3:]))
+    channels, width, wide = (arrays[name].shape[1] for name in ("describe", "group", "gather"))
 
     def with_ones(rows: int, *columns: int) -> NDArray[np.float32]:
         array = zeros(rows, *columns)
@@ -94,17 +88,17 @@ def make_network(arrays: Mapping[str, NDArray[np.floating]]) -> Network:
     return Network(
         weights=weights,
         by_bin=zeros(channels, BINS),
-        grouped=with_ones(len(weights.group), BANDS),
+        grouped=with_ones(len(arrays["group"]), BANDS),
         by_band=with_ones(width + 1, BANDS),
-        squeezed=with_ones(len(weights.gather)),
+        squeezed=with_ones(len(arrays["gather"])),
         wide=with_ones(2 * wide + 1),
         wide_gates=zeros(4 * wide),
         wide_cell=zeros(wide),
-        band=with_ones(len(weights.band_gates), BANDS),
+        band=with_ones(len(arrays["band_gates"]), BANDS),
         band_gates=zeros(4 * width, BANDS),
         band_cell=zeros(width * BANDS),
         ungrouped=with_ones(channels + 1, BINS),
-        logits=zeros(weights.head.shape[1], BINS),
+        logits=zeros(arrays["head"].shape[1], BINS),
         outputs=zeros(3, BINS),
     )
 
@@ -141,26 +135,26 @@ def infer(network: Network, features: Real2) -> None:
     """Advance one frame on `features` (inputs, BINS), and fill `outputs`."""
     weights, by_band, band = network.weights, network.by_band, network.band
     channels, width, wide = len(network.by_bin), len(by_band) - 1, network.wide_cell.size
-    context = weights.squeeze.shape[1]
-    multiply(weights.describe, features, network.by_bin, 0.0)
+    context = weights.squeeze.words.shape[2]
+    apply_layer(weights.describe, features, network.by_bin, 0.0)
     _group(network.by_bin, network.grouped)
-    multiply(weights.group, network.grouped, by_band[:width], 0.0)
+    apply_layer(weights.group, network.grouped, by_band[:width], 0.0)
 
-    multiply(weights.squeeze, by_band, shaped(network.squeezed, (context, BANDS)), 0.0)
-    multiply_vector(network.squeezed, weights.gather, network.wide[:wide], weights.unit)
-    multiply_vector(network.wide, weights.wide_gates, network.wide_gates, weights.unit)
+    apply_layer(weights.squeeze, by_band, shaped(network.squeezed, (context, BANDS)), 0.0)
+    apply_to_vector(weights.gather, network.squeezed, network.wide[:wide], NO_FLOOR)
+    apply_to_vector(weights.wide_gates, network.wide, network.wide_gates, NO_FLOOR)
     step_lstm(network.wide_gates, network.wide_cell, network.wide[wide:])
-    multiply_vector(network.wide[wide:], weights.spread, shaped(band[width:], (context * BANDS,)), weights.unit)
+    apply_to_vector(weights.spread, network.wide[wide:], shaped(band[width:], (context * BANDS,)), NO_FLOOR)
 
     hidden = band[width + context :]
     copy(shaped(by_band, (width * BANDS,)), shaped(band, (band.size,)))
-    multiply(weights.band_gates, band, network.band_gates, NO_FLOOR)
+    apply_layer(weights.band_gates, band, network.band_gates, NO_FLOOR)
     step_lstm(shaped(network.band_gates, (4 * width * BANDS,)), network.band_cell, shaped(hidden, (width * BANDS,)))
     _add(by_band, hidden, width, by_band, NO_FLOOR)
 
-    multiply(weights.ungroup, by_band, shaped(network.ungrouped, (channels * STRIDE, BANDS)), NO_FLOOR)
+    apply_layer(weights.ungroup, by_band, shaped(network.ungrouped, (channels * STRIDE, BANDS)), NO_FLOOR)
     _add(network.ungrouped, network.grouped, channels, network.ungrouped, 0.0)
-    multiply(weights.head, network.ungrouped, network.logits[:4], NO_FLOOR)
+    apply_layer(weights.head, network.ungrouped, network.logits[:4], NO_FLOOR)
     for output in range(len(network.outputs)):
         logits, out = network.logits[output], network.outputs[output]
         for start in range(0, BINS, LANES):

@@ -111,7 +111,7 @@ class PitchMask(NamedTuple):
     def estimate(self, frame: MethodFrame) -> None:
         if frame.now.scale:
             pitch_mask(self.correlogram, frame.spectra[frame.references[0]], self.band_mask)
-            multiply_vector(self.band_mask, self.spread, frame.gain, 1.0)
+            multiply_vector(self.band_mask, self.spread, frame.gain)
 
 
 def make_pitch(setup: Setup) -> PitchMask:

@@ -58,15 +58,15 @@ def make_classifier(arrays: Arrays) -> Classifier:
 def classify(classifier: Classifier, features: Real1, hard: bool, mask: Real1) -> None:
     """Fill `mask` (BANDS,) with the probability that speech dominates, or with whether it probably does."""
     point, kernels = classifier.point, classifier.kernels
-    multiply_vector(features, classifier.projection, point, 1.0)
-    multiply_vector(point, classifier.vectors, kernels, 1.0)
+    multiply_vector(features, classifier.projection, point)
+    multiply_vector(point, classifier.vectors, kernels)
     half_norm = 0.0
     for value in point:
         half_norm += value * value / 2
     for start in range(0, kernels.size, LANES):
         k = span(start)
         kernels[k] = exp(kernels[k] - classifier.half_norms[k] - half_norm)
-    multiply_vector(kernels, classifier.weights, classifier.scores, 1.0)
+    multiply_vector(kernels, classifier.weights, classifier.scores)
     for start in range(0, BANDS, LANES):
         score = classifier.scores[span(start)] + classifier.bias[span(start)]
         mask[span(start)] = where(score > 0, 1.0, 0.0) if hard else sigmoid(score)
@@ -85,7 +85,7 @@ class RvmMask(NamedTuple):
         if frame.now.scale:
             describe(self.context, frame.power)
             classify(self.classifier, self.context.stacked, self.hard, self.band_mask)
-            multiply_vector(self.band_mask, self.spread, frame.gain, 1.0)
+            multiply_vector(self.band_mask, self.spread, frame.gain)
 
 
 def make_rvm(setup: Setup) -> RvmMask:
