@@ -10,7 +10,7 @@ import common
 import numpy as np
 
 from rtsep import Config, Processor
-from rtsep.lab.benchmark import circle_scene
+from rtsep.lab.benchmark import circle, two_talkers
 from rtsep.lab.metrics import estoi
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -35,7 +35,7 @@ def drift() -> None:
 
 
 def rough_hour() -> None:
-    scene = circle_scene(4, 16_000, 60)
+    scene = two_talkers(circle(4), 16_000, 60)
     minute, processor = scene.mixture, Processor(Config(array=scene.array, azimuth_deg=scene.azimuth_deg), 16_000)
     rough = [0 * minute, np.clip(300 * minute, -1, 1), minute[:, [0, 0, 0, 0]], minute]
     outputs = [processor.process(block) for block in [minute, *(rough[index // 3 % 4] for index in range(58)), minute]]

@@ -12,7 +12,7 @@ from pyrnnoise import rnnoise
 from rtsep import Config, Processor
 from rtsep.arrays import steering
 from rtsep.arrays.heads import unit_vectors
-from rtsep.lab.benchmark import circle_scene
+from rtsep.lab.benchmark import circle, two_talkers
 from rtsep.lab.scene import Scene
 
 SECONDS = 20
@@ -52,7 +52,7 @@ def rnnoise_cost(scene: Scene) -> float:
 if __name__ == "__main__":
     methods, rows = ("dsb", "soft", "smoothed", "learned"), []
     for mics in (2, 4, 8):
-        scene = circle_scene(mics, 16_000, SECONDS)
+        scene = two_talkers(circle(mics), 16_000, SECONDS)
         rows.append(
             [
                 mics,
@@ -63,7 +63,7 @@ if __name__ == "__main__":
             ]
         )
     common.table(["Microphones", "pyroomacoustics", *methods], rows)
-    scene = circle_scene(1, 16_000, SECONDS)
+    scene = two_talkers(circle(1), 16_000, SECONDS)
     costs = {
         "RNNoise": rnnoise_cost(scene),
         **{method: ours(scene, method=method) for method in ("learned", "rvm", "pitch")},

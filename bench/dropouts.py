@@ -31,7 +31,7 @@ import soundfile
 
 from rtsep import Config, Live, Processor
 from rtsep.control.dashboard import serving_dashboard
-from rtsep.lab.benchmark import circle_scene
+from rtsep.lab.benchmark import circle, two_talkers
 from rtsep.live import portaudio
 from rtsep.live.callback import Job
 from rtsep.live.stats import call_times
@@ -170,7 +170,7 @@ def run_python(folder: Path, seconds: int) -> None:
 
 
 def measure(folder: Path, seconds: int) -> None:
-    scene = circle_scene(MICS, RATE_HZ, LOOP_S)
+    scene = two_talkers(circle(MICS), RATE_HZ, LOOP_S)
     np.save(folder / "scene.npy", scene.mixture)
     config = run_compiled(folder, seconds, Config(array=scene.array, azimuth_deg=scene.azimuth_deg))
     run_python(folder, max(seconds // 10, 5))

@@ -22,7 +22,7 @@ from rtsep import Config, Processor, separate
 from rtsep.arrays.array_files import write_array
 from rtsep.control.dashboard import serving_dashboard
 from rtsep.control.playback import Playback
-from rtsep.lab.benchmark import circle_scene, pace
+from rtsep.lab.benchmark import circle, pace, two_talkers
 from rtsep.lab.scene import Scene
 from rtsep.methods.table import BUILT_IN
 from rtsep.processor import pieces
@@ -80,7 +80,7 @@ def in_blocks(scene: Scene, method: str, size: int) -> float:
 
 
 def interfaces() -> None:
-    scene, rows, sizes = circle_scene(4, 16_000, SECONDS, SEED), [], (16, 64, 512, 4096)
+    scene, rows, sizes = two_talkers(circle(4), 16_000, SECONDS, seed=SEED), [], (16, 64, 512, 4096)
     short, long, whole = saved(scene, 1), saved(scene, 601), np.tile(scene.mixture, (10, 1))
     for method in BUILT_IN:
         config, options = (
@@ -103,7 +103,7 @@ def interfaces() -> None:
                 for path in (short, long)
             ]
             costs.append((runs[1] - runs[0]) / 600)
-        live = pace(scene, config, 512, 3)
+        live = pace(scene.mixture, scene.rate_hz, config, 512, 3)
         costs.append(live.callback_us.median / live.deadline_us)
         rows.append(
             [method, f"{(bare := kernel(scene, method=method)):.4f}", *(f"{cost / bare:.2f}" for cost in costs)]
@@ -118,7 +118,7 @@ def axes() -> None:
     cases += [(4, 48_000, 32), (4, 48_000, 5), (16, 48_000, 5), (32, 48_000, 5)]
     rows = []
     for mics, rate_hz, latency_ms in cases:
-        scene = circle_scene(mics, rate_hz, 10, SEED)
+        scene = two_talkers(circle(mics), rate_hz, 10, seed=SEED)
         costs = (
             f"{kernel(scene, method=method, latency_ms=latency_ms):.4f}" if mics > 1 or method == "learned" else "-"
             for method in ("smoothed", "learned")
@@ -128,7 +128,7 @@ def axes() -> None:
 
 
 def lengths() -> None:
-    scene = circle_scene(8, 16_000, SECONDS, SEED)
+    scene = two_talkers(circle(8), 16_000, SECONDS, seed=SEED)
     runs = {
         seconds: command("process", saved(scene, seconds), "out.wav", "--array", "array.yaml", "--azimuth", 70)
         for seconds in (1, 360, 3600)
@@ -156,7 +156,7 @@ def dashboard(path: Path, scene: Scene) -> None:
 
 
 def commands() -> None:
-    scene = circle_scene(4, 16_000, SECONDS, SEED)
+    scene = two_talkers(circle(4), 16_000, SECONDS, seed=SEED)
     second, minute, array = saved(scene, 1), saved(scene, 60), ("--array", "array.yaml")
     Path("scene.yaml").write_text(
         "array: array.yaml\nseconds: 60\ntarget: {azimuth_deg: 30}\ninterferers: [{azimuth_deg: 150}]\nnoise: babble"

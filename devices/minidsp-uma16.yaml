@@ -1,6 +1,6 @@
 # Not checked on hardware.
 title: miniDSP UMA-16
-device_names: ["UMA16"]
+device_names: ["UMA16", "nanoSHARC micArray16"]
 rate_hz: 48000
 capture_channels: 16
 positions:

@@ -1,6 +1,6 @@
 # Not checked on hardware.
 title: ReSpeaker 2-Mics Pi HAT
-device_names: ["seeed-2mic-voicecard"]
+device_names: ["seeed-2mic-voicecard", "seeed2micvoicec"]
 rate_hz: 16000
 capture_channels: 2
 positions:

@@ -218,6 +218,12 @@ class Config:
         return self.audiogram is not None or self.gains is not None
 
     @property
+    def as_live(self) -> Self:
+        """With the defaults that hold when listening."""
+        feedback = self.feedback or ("cancel" if self.is_fitted else "guard")
+        return self.replace(latency_ms=self.latency_ms or LIVE_LATENCY_MS, feedback=feedback)
+
+    @property
     def files(self) -> list[Path]:
         """Those that the settings name."""
         named = (getattr(self, name) for name, setting in SETTINGS.items() if setting.kind == "source")

@@ -16,14 +16,25 @@ class RefusalError(Exception):
     pass
 
 
-def card(name, inputs=0, outputs=0, rates=(RATE,), period=160, audio=None, only_all_channels=False):
+def card(
+    name,
+    inputs=0,
+    outputs=0,
+    rates=(RATE,),
+    period=160,
+    audio=None,
+    only_all_channels=False,
+    api=0,
+    times=(0, 0, 0),
+    latency=0.0,
+):
     return types.SimpleNamespace(**locals(), running=True, played=[])
 
 
 class FakeStream:
     def __init__(self, cards, kind, samplerate, device, channels, userdata, **_):
         self.cards, self.counts = [cards[index] for index in np.atleast_1d(device)], np.atleast_1d(channels)
-        self.kind, self.state, self.closed = kind, userdata, False
+        self.kind, self.state, self.closed, self.latency = kind, userdata, False, self.cards[0].latency
         if self.cards[0].only_all_channels and kind != "output" and self.counts[0] != self.cards[0].inputs:
             raise RefusalError("Invalid number of channels")
         self.samplerate = min(
@@ -48,7 +59,9 @@ class FakeStream:
             out = None if self.kind == "input" else np.zeros((device.period, self.counts[-1]), np.float32)
             if device.running:
                 addresses = (0 if array is None else array.ctypes.data for array in (block, out))
-                compiled_callback().ctypes(*addresses, device.period, (ctypes.c_double * 3)(), 0, self.state)
+                compiled_callback().ctypes(
+                    *addresses, device.period, (ctypes.c_double * 3)(*device.times), 0, self.state
+                )
                 self.cards[-1].played += [] if out is None else [out]
             done += device.period
 
@@ -62,12 +75,22 @@ def install(monkeypatch):
     """Returns the list of cards, to which a test adds its own."""
     found = [card("Headphones", outputs=2, rates=(48_000,), period=480)]
     library = types.SimpleNamespace(
-        query_hostapis=lambda: [{"name": "ALSA"}],
+        query_hostapis=lambda: [
+            {"name": name}
+            | {
+                f"default_{side}_device": next(
+                    (n for n, each in enumerate(found) if each.api == api and getattr(each, f"{side}s")), -1
+                )
+                for side in ("input", "output")
+            }
+            for api, name in enumerate(("ALSA", "MME", "Windows WASAPI"))
+        ],
+        WasapiSettings=dict,
         query_devices=lambda: [
             {
                 "index": index,
                 "name": each.name,
-                "hostapi": 0,
+                "hostapi": each.api,
                 "max_input_channels": each.inputs,
                 "max_output_channels": each.outputs,
                 "default_samplerate": 44_100,

@@ -1,4 +1,4 @@
-"""Private JACK and PulseAudio servers, and a JACK client that stands in for a microphone array and headphones."""
+"""Private JACK, PulseAudio and PipeWire servers, and a JACK client that stands in for a microphone array and headphones."""
 
 import contextlib
 import os
@@ -111,13 +111,12 @@ class Pulse:
         (folder / ".asoundrc").write_text(
             "pcm.vmic { type pulse device mic.monitor }\npcm.vspk { type pulse device spk }\n"
         )
+        self.env = self.environment(folder) | {"PULSE_SERVER": f"unix:{folder}/s"}
+
+    @staticmethod
+    def environment(folder):
         cache = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
-        self.env = os.environ | {
-            "PULSE_SERVER": f"unix:{folder}/s",
-            "XDG_RUNTIME_DIR": str(folder),
-            "HOME": str(folder),
-            "XDG_CACHE_HOME": cache,
-        }
+        return os.environ | {"XDG_RUNTIME_DIR": str(folder), "HOME": str(folder), "XDG_CACHE_HOME": cache}
 
     def start(self):
         format = "rate=16000 format=float32le norewinds=1"
@@ -144,6 +143,60 @@ class Pulse:
     stop = Jack.stop
     __enter__ = start
     __exit__ = Jack.__exit__
+
+
+class PipeWire:
+    """A desktop's servers, private to `folder`. ALSA's `default`, `pipewire` and `pulse` lead to them."""
+
+    def __init__(self, folder):
+        for program in ("pipewire", "wireplumber", "pipewire-pulse", "dbus-daemon", "pactl"):
+            need(program)
+        # Debian's plug-in cannot be installed beside PulseAudio, so .ci/run unpacks it into the environment.
+        roots = (Path(sys.prefix, "pipewire-alsa"), Path("/"))
+        plug_ins = [path for root in roots for path in root.glob("usr/lib/*/alsa-lib/libasound_module_pcm_pipewire.so")]
+        if not plug_ins:
+            pytest.skip("pipewire-alsa is not installed")
+        devices = "".join(f"pcm.!{name} {{ type pipewire }}\n" for name in ("pipewire", "default"))
+        (folder / ".asoundrc").write_text(f'pcm_type.pipewire {{ lib "{plug_ins[0]}" }}\n{devices}')
+        self.folder, self.processes = folder, []
+        self.env = Pulse.environment(folder) | {"DBUS_SESSION_BUS_ADDRESS": f"unix:path={folder}/bus"}
+
+    def __enter__(self):
+        for command, socket in [
+            (f"dbus-daemon --session --nofork --address=unix:path={self.folder}/bus", "bus"),
+            ("pipewire", "pipewire-0"),
+            ("wireplumber", ""),
+            ("pipewire-pulse", "pulse/native"),
+        ]:
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            self.processes.append(subprocess.Popen(command.split(), env=self.env, **quiet))
+            wait_for((self.folder / socket).exists, what=command)
+        self.pactl("load-module", "module-null-sink", "sink_name=spk")
+        wait_for(lambda: "spk" in self.pactl("get-default-sink"), what="wireplumber")
+        return self
+
+    def add_array(self, positions):
+        """A source `array`, which becomes the system's microphone. It hears what is played to the sink `mic`."""
+        format = f"channels={len(positions.split(','))}", f"channel_map={positions}", "rate=16000"
+        self.pactl("load-module", "module-null-sink", "sink_name=mic", *format)
+        self.pactl("load-module", "module-null-sink", "media.class=Audio/Source/Virtual", "sink_name=array", *format)
+
+        def ports(flag, prefix):
+            listed = subprocess.run(["pw-link", flag], env=self.env, capture_output=True, text=True).stdout.split()
+            return [port for port in listed if port.startswith(prefix)]
+
+        wait_for(lambda: len(ports("-o", "mic:")) == len(ports("-i", "array:")) > positions.count(","), what="ports")
+        for port in ports("-o", "mic:"):
+            subprocess.run(["pw-link", port, port.replace("mic:monitor", "array:input")], env=self.env, check=True)
+        self.pactl("set-default-source", "array")
+        self.pactl("set-default-sink", "spk")
+
+    pactl = Pulse.pactl
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()
+            process.wait()
 
 
 class App:

@@ -115,10 +115,10 @@ from rtsep.methods.table import BUILT_IN
 from rtsep.live import callback
 from rtsep.live import tap
 from rtsep.runtime.handles import Handle
-from rtsep.lab.benchmark import circle_scene
+from rtsep.lab.benchmark import circle, two_talkers
 import numba
 
-heard = circle_scene(4, 16_000, 2)
+heard = two_talkers(circle(4), 16_000, 2)
 audio, out, times = heard.mixture, np.zeros((32_000, 2), np.float32), (ctypes.c_double * 3)()
 config = rtsep.Config(array=heard.array, binaural=True, audiogram="N2", feedback="cancel", own_voice_db=6, reconstruct=True)
 processor = rtsep.Processor(config, 16_000)

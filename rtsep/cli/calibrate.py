@@ -58,7 +58,8 @@ def command(
         if len({take.rate_hz for take in heard.values()}) > 1:
             raise InputError("The recordings have different sample rates. Make them all with the same device.")
     else:
-        (connection, array), heard = capture.open_microphones(config, input_device, rate_hz), {}
+        microphones = capture.open_microphones(config, input_device, rate_hz)
+        (connection, array), heard = click.get_current_context().with_resource(microphones), {}
         for azimuth_deg, side in list(SIDES.items())[: 2 if array else 4]:
             click.prompt(
                 f"Press Enter, then speak from {side} for {seconds:g} s, about a metre away",

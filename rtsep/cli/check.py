@@ -31,15 +31,18 @@ def command(
     from rtsep.lab import check
     from rtsep.lab.take import opening_of, take_of
     from rtsep.live import capture
+    from rtsep.live.portaudio import silence_advice
     from rtsep.live.stream import listen_for
 
     if inputs:
         take = opening_of(inputs)
         array = None if config.array is None and config.channel is None else array_for(config, take.audio.shape[1])
     else:
-        connection, array = capture.open_microphones(config, input_device, rate_hz)
-        click.echo(f"Speak towards {connection.input.name} for {seconds:g} s.", err=True)
-        take = take_of(listen_for(connection, seconds)[0], connection.rate_hz)
+        with capture.open_microphones(config, input_device, rate_hz) as (connection, array):
+            click.echo(f"Speak towards {connection.input.title} for {seconds:g} s.", err=True)
+            take = take_of(listen_for(connection, seconds)[0], connection.rate_hz)
+        if not take.audio.any():
+            click.echo(f"Every channel is silent.{silence_advice()}", err=True)
     diagnosis = check.diagnose(take, array)
     if as_json:
         print_json({"ok": not diagnosis.findings} | dataclasses.asdict(diagnosis))

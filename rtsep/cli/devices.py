@@ -1,10 +1,12 @@
-import dataclasses
-
 import click
 
 from rtsep.cli import options
 from rtsep.cli.terminal import print_json, print_table
 from rtsep.errors import DeviceError
+
+
+def _columns(device: object) -> dict[str, object]:
+    return {name: getattr(device, name) for name in ("index", "name", "host_api", "inputs", "outputs", "rate_hz")}
 
 
 @click.command("devices")
@@ -24,7 +26,7 @@ def command(as_json: bool) -> None:
     if as_json:
         print_json(
             {
-                "devices": [dataclasses.asdict(device) | {"presets": names} for device, names in fits.items()],
+                "devices": [_columns(device) | {"presets": names} for device, names in fits.items()],
                 "presets": [
                     {"name": array.name, "microphones": array.mics, "channels": array.width, **array.notes}
                     for array in arrays
@@ -33,7 +35,7 @@ def command(as_json: bool) -> None:
         )
         return
     if fits:
-        rows = [(*dataclasses.astuple(device), " or ".join(names)) for device, names in fits.items()]
+        rows = [(*_columns(device).values(), " or ".join(names)) for device, names in fits.items()]
         print_table(["Index", "Device", "Host API", "In", "Out", "Hz", "Preset"], rows)
     click.echo("" if fits else "No sound devices were found.\n")
     print_table(

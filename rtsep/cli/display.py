@@ -67,7 +67,11 @@ def _bar(level_db: float) -> str:
 
 def view(live: Live) -> Text:
     now, stats, config = live.snapshot(), live.stats, live.processor.config
-    aim = "everyone" if config.keeps_everyone or now.sector_deg is None else f"{now.sector_deg:.0f}° ±{now.width_deg:g}"
+    aim = (
+        "everyone"
+        if config.keeps_everyone or now.sector_deg is None
+        else f"{round(now.sector_deg) % 360}° ±{now.width_deg:g}"
+    )
     levels = "".join("x" if fault else _bar(level) for level, fault in zip(now.levels_db, now.faults, strict=True))
     talkers = sorted(now.talkers, key=lambda talker: talker.azimuth_deg)
     lines = {
@@ -75,7 +79,9 @@ def view(live: Live) -> Text:
         "Hearing": f"{aim}{', following' if config.azimuth_deg is None and config.follow else ''}, "
         f"{name_of(config.method)}, volume {config.volume_db:+g} dB{', cancelling echo' * now.has_echo}",
         "Levels": f"[{levels}] {now.levels_db.max():.0f} dB FS",
-        "Talkers": "  ".join(f"{talker.azimuth_deg:.0f}° {_BARS[round(8 * talker.activity)]}" for talker in talkers),
+        "Talkers": "  ".join(
+            f"{round(talker.azimuth_deg) % 360}° {_BARS[round(8 * talker.activity)]}" for talker in talkers
+        ),
         "Timing": f"load {stats.load:.1%}, delay {stats.delay_ms:.1f} ms, dropouts {stats.dropouts}",
         "Keys": "← → steer   ↑ ↓ volume   e everyone   f follow   Ctrl-C stop",
     }

@@ -29,6 +29,7 @@ def command(
 ) -> None:
     """Measure the round trip through a loopback. It plays a quiet hiss."""
     from rtsep.lab import latency
+    from rtsep.lab.provenance import machine
     from rtsep.live import portaudio
     from rtsep.live.capture import connect_without_array
 
@@ -44,7 +45,14 @@ def command(
     )
     if as_json:
         swept = {"sweep": [dataclasses.asdict(trip) for trip in trips], "recommended_block": best and best.block}
-        print_json(dataclasses.asdict(trips[0]) | (swept if sweep else {}))
+        settings = {
+            "input": source.name,
+            "output": sink.name,
+            "output_rate_hz": connection.output_hz,
+            "level_db": level_db,
+        }
+        made_with = machine() | {"host_api": source.host_api, "portaudio": portaudio.version(), "settings": settings}
+        print_json(dataclasses.asdict(trips[0]) | (swept if sweep else {}) | made_with)
         return
     print_table(
         ["Block", "Round trip", "ms", "Jitter", "Driver claims, ms", "Dropouts", "Clean"],
@@ -62,6 +70,7 @@ def command(
         ],
     )
     click.echo(f"Samples are at {connection.rate_hz} Hz. Listening adds latency_ms to this.")
+    click.echo(f"For `listen --budget-ms` to count on it, add --round-trip-ms {trips[0].round_trip_ms:.2f}.")
     if sweep:
         click.echo(
             f"Recommended: --block {best.block}"

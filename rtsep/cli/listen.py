@@ -24,6 +24,9 @@ ECHO_MS = 50
 @click.option("--stats", "stats_path", type=options.PATH, help="Write timing, delay and dropouts to this JSON file.")
 @click.option("--record", type=options.PATH, help="Save input, output, bearings and settings in this new folder.")
 @click.option("--budget-ms", type=click.FloatRange(1, 1000), help="The whole delay from input to output.")
+@click.option(
+    "--round-trip-ms", type=click.FloatRange(0.1, 2000), help="As `rtsep latency` measured it, to replace the driver's."
+)
 @click.option("--virtual-mic", is_flag=True, help="Play into a microphone named rtsep, on PulseAudio or PipeWire.")
 @click.option(
     "--system-playback/--no-system-playback",
@@ -47,6 +50,7 @@ def command(
 ) -> None:
     """Hear everyone who speaks, or one chosen talker, live. Use headphones."""
     from rtsep.cli.display import show
+    from rtsep.lab.provenance import machine, settings_of
     from rtsep.live.budget import breakdown
     from rtsep.live.live import Live
     from rtsep.live.recognise import AmbiguousArrayError
@@ -82,6 +86,6 @@ def command(
         err=True,
     )
     if stats_path:
-        write_json(stats_path, dataclasses.asdict(stats))
+        write_json(stats_path, dataclasses.asdict(stats) | machine() | {"settings": settings_of(live.settings())})
     if live.recorder and live.recorder.failure:
         raise InputError(live.recorder.failure)

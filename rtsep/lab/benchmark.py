@@ -16,6 +16,7 @@ import numpy as np
 
 from rtsep.arrays.geometry import MicArray
 from rtsep.arrays.heads import unit_vectors
+from rtsep.assembly.build import array_for
 from rtsep.config import Config
 from rtsep.lab.acoustics import Stay
 from rtsep.lab.recipe import Recipe, Voice
@@ -27,6 +28,8 @@ from rtsep.live.stats import CallTimes, bucket_edges_us, call_times
 from rtsep.live.stream import raise_priority
 from rtsep.processor import Audio, Processor
 from rtsep.runtime.handles import Handle
+
+SCENE_S = 4
 
 # Keeps a core and the memory bus busy until its parent closes the pipe or dies.
 _LOAD = """
@@ -50,12 +53,26 @@ class Pacing:
     histogram_us: dict[str, int]  # calls, by the upper edge of their bucket
 
 
-def circle_scene(mics: int, rate_hz: int, seconds: float, seed: int = 0) -> Scene:
-    """Two talkers around a circle of microphones 10 cm across."""
-    array = MicArray(f"circle of {mics}", 0.05 * unit_vectors(np.arange(mics) * 360 / mics, 0))
-    first, second = (Voice(None, [Stay(0, seconds, Place(azimuth_deg, 1.2))]) for azimuth_deg in (70, 160))
+def circle(mics: int) -> MicArray:
+    """10 cm across."""
+    return MicArray(f"circle of {mics}", 0.05 * unit_vectors(np.arange(mics) * 360 / mics, 0))
+
+
+def two_talkers(array: MicArray, rate_hz: int, seconds: float, azimuth_deg: float = 70, seed: int = 0) -> Scene:
+    first, second = (Voice(None, [Stay(0, seconds, Place(azimuth_deg + aside_deg, 1.2))]) for aside_deg in (0, 90))
     room = Shoebox(np.array([6.0, 5.0, 3.0]), 0.4, np.array([2.8, 2.1, 1.2]))
     return simulate(Recipe("bench", array, room, first, [second], seed=seed, rate_hz=rate_hz, seconds=seconds))
+
+
+def sound_for(config: Config, rate_hz: int) -> Audio:
+    """Every channel that these settings read. With playback, the second talker is its echo."""
+    array = array_for(config)
+    bare = MicArray(array.name, array.positions, head=array.head) if array.located else circle(array.mics)
+    scene = two_talkers(bare, rate_hz, SCENE_S, config.azimuth_deg or 0)
+    audio = np.zeros((len(scene.target), array.width), np.float32)
+    audio[:, array.channels] = scene.mixture
+    audio[:, array.playback_channels] = np.roll(scene.others["interferer-1"][:, :1], -rate_hz // 100, axis=0)
+    return audio
 
 
 @contextlib.contextmanager
@@ -93,11 +110,8 @@ def _pace(processor: Processor, audio: Audio, block: int, seconds: float) -> Pac
     return Pacing(1e6 * period_s, taken, 1 - taken.p99_9 / (1e6 * period_s), dropouts, calls, realtime, quick | buckets)
 
 
-def pace(scene: Scene, config: Config, block: int, seconds: float, stages: Sequence[Any] = ()) -> Pacing:
-    processor, audio = (
-        Processor(config.replace(array=scene.array, azimuth_deg=scene.azimuth_deg), scene.rate_hz, stages=stages),
-        scene.mixture,
-    )
-    processor.process(audio[: scene.rate_hz // 10])
+def pace(audio: Audio, rate_hz: int, config: Config, block: int, seconds: float, stages: Sequence[Any] = ()) -> Pacing:
+    processor = Processor(config, rate_hz, audio.shape[1], stages=stages)
+    processor.process(audio)  # so that it has found the talkers and any echo
     with ThreadPoolExecutor(1) as thread:  # so that only this one gets real-time priority
         return thread.submit(_pace, processor, audio, block, seconds).result()

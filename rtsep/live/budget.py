@@ -34,10 +34,13 @@ def window_within(budget_ms: float, others_ms: dict[str, float], longest_ms: flo
 
 
 def fit_buffers(connection: Connection, budget_ms: float) -> tuple[Connection, dict[str, float]]:
-    """Try smaller buffers, in silence, until the budget leaves room or they drop audio. Also gives their delays."""
+    """Try smaller buffers, in silence, until the budget leaves room or they drop audio. Also gives their delays.
+
+    A round trip that was measured holds only for the buffers that it was measured with.
+    """
     best = connection, listen_for(connection, TRIAL_S)[1].delays_ms()
     for buffer in SMALLER_BUFFERS_S:
-        if budget_ms - sum(best[1].values()) >= COMFORTABLE_MS:
+        if connection.round_trip_ms or budget_ms - sum(best[1].values()) >= COMFORTABLE_MS:
             break
         try:
             trial = listen_for(dataclasses.replace(connection, buffer=buffer), TRIAL_S)[1]

@@ -25,6 +25,7 @@ from rtsep.runtime.ring import Ring, make_ring, pop, push, skip, waiting
 
 CHUNK = 4096
 RING_S = 2.0
+LONGEST_CLAIM_S = 5.0
 _TROUBLE = 0b1111  # PortAudio's flags for underflow and overflow
 
 
@@ -93,7 +94,7 @@ def make_route(
         stop=Counter(),
         progress=Progress(),
         backlog=make_ring(frames if worker_margin else 1, job.inputs),
-        playback=make_ring(frames, job.outputs, 0 if bridged else worker_margin),
+        playback=make_ring(frames + worker_margin + 2 * CHUNK, job.outputs, 0 if bridged else worker_margin),
         tap=tap or make_tap(job.inputs + job.outputs),
         monitor=make_monitor(job.inputs, input_hz, CHUNK, monitored),
         bridge=make_bridge(input_hz, output_hz),
@@ -121,6 +122,7 @@ def _run_job(route: Route, block: Real2, time_ns: int) -> None:
 @kernel
 def _play_in_step(playback: Ring, progress: Progress, fade_frames: float, last: Real1, out: Real2) -> None:
     """What a late worker missed is faded over, and dropped when it comes, so that the delay never grows."""
+    progress.owed = max(progress.owed, 0)
     dropped = min(progress.owed, waiting(playback))
     skip(playback, dropped)
     progress.owed -= dropped
@@ -173,14 +175,18 @@ def _on_audio(source: int, target: int, frames: int, times: Any, status: int, st
                 join(route.monitor, block, began_ns)
                 block = route.monitor.joined[: len(block)]
             if route.worker_margin:
-                progress.lost += not push(route.backlog, block)
+                if not push(route.backlog, block):
+                    progress.lost += 1
+                    progress.owed -= len(block)  # these will never come
             else:
                 _run_job(route, block, began_ns)
         if target:
             _play(route, shaped(target, (count, route.device_outputs))[start : start + CHUNK], began_ns)
     captured_s, current_s, sounded_s = times[0], times[1], times[2]
-    claimed_s = (current_s - captured_s if source else 0.0) + (sounded_s - current_s if target else 0.0)
-    meter.counts.claimed_ns = int(1e9 * claimed_s) if 0 < claimed_s < 5 else 0
+    input_s = abs(current_s - captured_s) if source else 0.0  # WASAPI's has the wrong sign in PortAudio 19.7
+    claimed_s = input_s + (sounded_s - current_s if target else 0.0)
+    has_times = (captured_s or not source) and (sounded_s or not target)  # MME gives none
+    meter.counts.claimed_ns = int(1e9 * claimed_s) if has_times and 0 < claimed_s < LONGEST_CLAIM_S else 0
     note(meter, began_ns, now_ns(meter.clock), int(count), (status & _TROUBLE) != 0)
     return 0
 

@@ -1,11 +1,14 @@
 """Open a device for its raw audio."""
 
+import contextlib
+from collections.abc import Iterator
+
 from rtsep.arrays.geometry import MicArray
 from rtsep.assembly.build import array_for
 from rtsep.config import Config
 from rtsep.live import portaudio
-from rtsep.live.portaudio import SOUND_SERVERS, Choice
-from rtsep.live.recognise import connect, recognise
+from rtsep.live.portaudio import NO_OUTPUT, SOUND_SERVERS, Choice
+from rtsep.live.recognise import connect, finding_input
 from rtsep.live.stream import USUAL_RATES_HZ, Connection, negotiate
 
 
@@ -17,11 +20,14 @@ def connect_without_array(
     return negotiate(source, sink, [channels], [rate_hz] if rate_hz else [source.rate_hz, *USUAL_RATES_HZ], block)
 
 
-def open_microphones(config: Config, choice: Choice, rate_hz: int | None) -> tuple[Connection, MicArray | None]:
-    """A connection to every channel of the input, and its array if that is named or recognised."""
-    config, source = recognise(config, choice)
-    sink = portaudio.find(source.index if source.outputs else None, "output")
-    if config.array is not None:
-        connection = connect(array_for(config), source, sink, rate_hz, 0)
-        return connection, array_for(config, connection.channels, spare_channels=True)
-    return connect_without_array(source, sink, rate_hz), None
+@contextlib.contextmanager
+def open_microphones(
+    config: Config, choice: Choice, rate_hz: int | None
+) -> Iterator[tuple[Connection, MicArray | None]]:
+    """A connection to every channel of the input and to no output, and its array if that is named or recognised."""
+    with finding_input(config, choice) as (config, source, _):
+        if config.array is None:
+            yield connect_without_array(source, NO_OUTPUT, rate_hz), None
+        else:
+            connection = connect(array_for(config), source, NO_OUTPUT, rate_hz, 0)
+            yield connection, array_for(config, connection.channels, spare_channels=True)

@@ -13,14 +13,15 @@ from typing import Any, Self
 
 from rtsep.assembly.build import array_for
 from rtsep.assembly.snapshot import Snapshot
-from rtsep.config import FILE_LATENCY_MS, LIVE_LATENCY_MS, Config
+from rtsep.config import FILE_LATENCY_MS, Config
+from rtsep.dsp.windows import STEP_MS
 from rtsep.errors import DeviceError, RtsepError
 from rtsep.files.recorder import Recorder, check_unused
 from rtsep.live import budget, monitor, portaudio, sound_server
 from rtsep.live.callback import Job
 from rtsep.live.live_recorder import LiveRecorder
-from rtsep.live.portaudio import Choice
-from rtsep.live.recognise import connect, expected_array, lasting_name, recognise
+from rtsep.live.portaudio import Choice, Device, Direction
+from rtsep.live.recognise import connect, expected_array, finding_input, lasting_name
 from rtsep.live.stats import Stats, Tally, summarise
 from rtsep.live.stream import Connection, Stream, listen_for, open_monitor
 from rtsep.processor import Processor
@@ -30,14 +31,21 @@ VANISHED_S = 1.5  # of digital silence after sound: a device that has gone often
 PROVING_S, MUTE_S = 0.6, 5.0  # to show a usable array; a device that gives nothing at all may be slow to start
 STRAINED_SHARE = 0.3  # of estimates, above which the work moves to a worker thread
 WORKER_POLL_S = 0.002
+OVER_BUDGET_MS, OVER_BUDGET_S = 0.2, 1.5  # by so much for so long, the delay has grown: drivers' claims waver
 
 log = logging.getLogger(__name__)
+
+
+def _found_again(device: Device, direction: Direction) -> Device:
+    found = portaudio.find(lasting_name(device), direction)
+    return dataclasses.replace(device, index=found.index, name=found.name)
 
 
 class Live:
     """Separates from `input` to `output` while its `with` block lasts. Devices are a part of a name, or an index.
 
-    `budget_ms` bounds the whole delay and chooses `latency_ms`. `record` names a new folder. With `virtual_mic`, the
+    `budget_ms` bounds the whole delay and chooses `latency_ms`. It counts on the drivers' word, unless `round_trip_ms`
+    gives what `rtsep latency` measured. `record` names a new folder. With `virtual_mic`, the
     output is a microphone for other programs. With `system_playback`, which that implies, the echo of whatever the
     computer plays is cancelled. `worker` forces the work off the audio thread, or onto it.
     """
@@ -55,6 +63,7 @@ class Live:
         rate_hz: int | None = None,
         block: int = 0,
         budget_ms: float | None = None,
+        round_trip_ms: float | None = None,
         record: str | os.PathLike[str] | None = None,
         virtual_mic: bool = False,
         system_playback: bool | None = None,
@@ -63,6 +72,7 @@ class Live:
     ) -> None:
         self._config, self._choices = config or Config(), (input, output)
         self._rate_hz, self._block, self._budget_ms = rate_hz, block, budget_ms
+        self._round_trip_ms, self._within_budget_s = round_trip_ms, 0.0
         self._folder, self._virtual, self._worker = Path(record) if record else None, virtual_mic, worker
         self._stages, self._system_playback = stages, system_playback
         self._stack, self._ended, self._guard = contextlib.ExitStack(), threading.Event(), threading.Lock()
@@ -75,31 +85,29 @@ class Live:
         with contextlib.ExitStack() as stack:
             if self._folder:
                 check_unused(self._folder)
-            config, source = recognise(self._config, self._choices[0])
+            config, source, self._server_input = stack.enter_context(finding_input(self._config, self._choices[0]))
             if self._virtual:
                 stack.enter_context(sound_server.virtual_microphone(48_000, 1 + config.binaural))
-            sink = portaudio.find(sound_server.DEVICE if self._virtual else self._choices[1], "output")
+            sink = sound_server.feed() if self._virtual else portaudio.find(self._choices[1], "output")
             if config.binaural and sink.outputs < 2:
                 raise DeviceError(
                     f"binaural needs two output channels, but {sink.name} has one. Choose another --output."
                 )
             connection = connect(expected_array(config, source), source, sink, self._rate_hz, self._block)
+            connection = dataclasses.replace(connection, round_trip_ms=self._round_trip_ms)
             self._named_playback = config.playback_channels
             config, connection = self._with_playback(config, connection)
-            latency_ms = config.latency_ms or LIVE_LATENCY_MS
             if self._budget_ms:
-                connection, self._others_ms = budget.fit_buffers(connection, self._budget_ms)
-                latency_ms = budget.window_within(
-                    self._budget_ms, self._others_ms, config.latency_ms or FILE_LATENCY_MS
-                )
-            feedback = config.feedback or ("cancel" if config.is_fitted else "guard")
-            self._build(config.replace(latency_ms=latency_ms, feedback=feedback), connection)
+                connection, others_ms = budget.fit_buffers(connection, self._budget_ms)
+                latency_ms = budget.window_within(self._budget_ms, others_ms, config.latency_ms or FILE_LATENCY_MS)
+                config = config.replace(latency_ms=latency_ms)
+            self._build(config.as_live, connection)
             self.processor.notices.introduce()
+            if not self.processor.run_on_audio_thread(not self._worker):
+                self._use_worker(listen_for(connection, budget.TRIAL_S)[1])
             stack.callback(self.stop_recording)
             if self._folder:
                 self.start_recording(self._folder)
-            if not self.processor.run_on_audio_thread(not self._worker):
-                self._margin = self._worker_margin(connection, 0.0)
             self._start(connection)
             stack.callback(lambda: self._stream.close())
             watcher = threading.Thread(target=self._watch, daemon=True)
@@ -152,11 +160,48 @@ class Live:
             self._tally = self._tally.plus(self._stream) if hasattr(self, "_stream") else self._tally
             self._stream, self.connected = stream, True
 
-    def _worker_margin(self, connection: Connection, period_s: float) -> int:
+    def _fit_budget(self, connection: Connection, others_ms: dict[str, float]) -> None:
+        """While no stream runs, shorten the window to make room for the other delays, or else refuse."""
+        config = self.processor.config
+        if not self._budget_ms or not config.latency_ms:
+            return
+        latency_ms = budget.window_within(self._budget_ms, others_ms, config.latency_ms)
+        if latency_ms != config.latency_ms:
+            folder = self.recording
+            self.stop_recording()
+            self._build(self.processor.present_config.replace(latency_ms=latency_ms), connection)
+            self.processor.run_on_audio_thread(not self._margin)
+            if folder:
+                self.start_recording(folder / "continued")
+
+    def _use_worker(self, closed: Stream) -> None:
         """A worker has the time between two estimates to finish one, and must then catch the next callback."""
-        period_s = period_s or listen_for(connection, budget.TRIAL_S)[1].period_s
-        periods = math.ceil((self.processor.layout.timing.step_s / 2 + WORKER_POLL_S) / period_s)
-        return round(periods * period_s * connection.rate_hz)
+        periods = math.ceil((STEP_MS / 2000 + WORKER_POLL_S) / closed.period_s)
+        self._margin, others_ms = round(periods * closed.period_s * closed.connection.rate_hz), closed.delays_ms()
+        self.processor.run_on_audio_thread(False)
+        others_ms["buffer"] += 1000 * periods * closed.period_s
+        self._fit_budget(closed.connection, others_ms)
+
+    def _is_over_budget(self) -> bool:
+        if not self._budget_ms or self.stats.delay_ms <= self._budget_ms + OVER_BUDGET_MS:
+            self._within_budget_s = self._stream.heard_s
+        return self._stream.heard_s > self._within_budget_s + OVER_BUDGET_S
+
+    def _stop_stream(self) -> Stream:
+        stream = self._stream
+        stream.close()
+        while stream.is_working and not self._ended.wait(WATCH_S):
+            pass
+        self._within_budget_s = 0.0
+        return stream
+
+    def _keep_budget(self) -> None:
+        log.warning("The delay has grown to %.1f ms, so the window is shortened.", self.stats.delay_ms)
+        others_ms = self._stream.delays_ms()
+        connection = self._stop_stream().connection
+        self._fit_budget(connection, others_ms)
+        if not self._ended.is_set():
+            self._start(connection)
 
     def _is_strained(self) -> bool:
         stream, step_s = self._stream, self.processor.layout.timing.step_s
@@ -167,22 +212,11 @@ class Live:
         )
 
     def _move_to_worker(self, cause: str) -> None:
-        stream = self._stream
-        stream.close()
-        self.processor.run_on_audio_thread(False)
-        self._margin = self._worker_margin(stream.connection, stream.period_s)
-        added_ms = 1000 * self._margin / stream.connection.rate_hz
-        log.warning("%s A worker thread takes over, which adds %.1f ms.", cause, added_ms)
-        if self._budget_ms:
-            config = self.processor.config
-            others_ms = self._others_ms | {"buffer": self._others_ms["buffer"] + added_ms}
-            latency_ms = budget.window_within(self._budget_ms, others_ms, config.latency_ms or FILE_LATENCY_MS)
-            if latency_ms != config.latency_ms:
-                folder = self.recording
-                self.stop_recording()
-                self._build(config.replace(latency_ms=latency_ms), stream.connection)
-                if folder:
-                    self.start_recording(folder / "continued")
+        stream = self._stop_stream()
+        self._use_worker(stream)
+        log.warning(
+            "%s A worker thread takes over, which adds %.1f ms.", cause, 1000 * self._margin / self.processor.rate_hz
+        )
         self._start(stream.connection)
 
     def _reconnect(self, cause: str) -> None:
@@ -190,21 +224,20 @@ class Live:
         old = self._stream.connection
         log.warning("%s Waiting for it to come back.", cause)
         self.connected = False
-        self._stream.close()
+        self._stop_stream()
         self._recorder.drain()
         while not self._ended.is_set():
             with contextlib.suppress(DeviceError):
                 if self._virtual:
                     sound_server.ensure(48_000, self.processor.outputs)
+                if self._server_input:
+                    self._server_input.ensure()
                 portaudio.rescan()
-                source, sink = (
-                    portaudio.find(lasting_name(old.input), "input"),
-                    portaudio.find(lasting_name(old.output), "output"),
-                )
+                source, sink = _found_again(old.input, "input"), _found_again(old.output, "output")
                 self.processor.plug_ins.fade_in()
                 self._start(dataclasses.replace(old, input=source, output=sink))
                 self._reconnections += 1
-                log.warning("Reconnected to %s.", source.name)
+                log.warning("Reconnected to %s.", source.title)
                 return
             self._ended.wait(RETRY_S)
 
@@ -218,7 +251,8 @@ class Live:
         if due and not self._proven:
             self._proven, problem = True, processor.notices.unusable()
             if problem:
-                raise DeviceError(f"{stream.connection.input.name}: {problem}")
+                advice = portaudio.silence_advice() * (stream.silent_s == stream.heard_s)
+                raise DeviceError(f"{stream.connection.input.title}: {problem}{advice}")
         processor.notices.log()
 
     def _watch(self) -> None:
@@ -228,15 +262,17 @@ class Live:
                 self._recorder.drain()
                 self._look_over(stream)
                 if stream.is_dead:
-                    self._reconnect(f"{stream.connection.input.name} or its sound server has stopped.")
+                    self._reconnect(f"{stream.connection.input.title} or its sound server has stopped.")
                 elif VANISHED_S < stream.silent_s < stream.heard_s:
-                    self._reconnect(f"{stream.connection.input.name} gives only digital silence: it is muted or gone.")
+                    self._reconnect(f"{stream.connection.input.title} gives only digital silence: it is muted or gone.")
                 elif self._is_strained():
                     self._move_to_worker(
                         f"A frame does not fit in the device's {1000 * stream.period_s:.2f} ms period."
                     )
                 elif not self._margin and self.processor.needs_python:
                     self._move_to_worker("The method is plain Python.")
+                elif self._is_over_budget():
+                    self._keep_budget()
         except Exception as error:  # handed to whoever waits
             self._failure = error
             self._stream.close()

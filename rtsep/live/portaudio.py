@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +16,8 @@ from rtsep.errors import DeviceError
 
 CLOSE_TIMEOUT_S = 1.0
 SOUND_SERVERS = ("default", "sysdefault", "pulse", "pipewire")  # ALSA names that may hide two clocks
+QUICKEST_FIRST = ("ASIO", "JACK", "WASAPI", "DirectSound", "MME")
+LONGEST_LATENCY_S = 5.0  # a driver that states more has miscounted
 
 Direction = Literal["input", "output"]
 Choice = str | int | None
@@ -36,11 +38,34 @@ class Device:
     inputs: int
     outputs: int
     rate_hz: int
+    source: str | None = None  # behind a sound server: the source or the sink to open, in place of the system's choice
+    description: str | None = None  # of that
+
+    @property
+    def title(self) -> str:
+        return self.description or self.name
+
+    @property
+    def slowness(self) -> int:
+        """One device often shows under several host APIs."""
+        return next((rank for rank, api in enumerate(QUICKEST_FIRST) if api in self.host_api), len(QUICKEST_FIRST))
 
     def shares_clock_with(self, other: "Device") -> bool:
         if self.host_api == other.host_api and "JACK" in self.host_api:
             return True
         return self.index == other.index and self.name not in SOUND_SERVERS
+
+
+NO_OUTPUT = Device(index=-1, name="no output", host_api="", inputs=0, outputs=0, rate_hz=48_000)
+
+
+def silence_advice() -> str:
+    if sys.platform != "darwin":
+        return ""
+    return (
+        " On macOS this usually means that your terminal may not use the microphone. "
+        "Allow it in System Settings, Privacy & Security, Microphone."
+    )
 
 
 def _library() -> Any:
@@ -81,7 +106,10 @@ def rescan() -> None:
 def _matching(choice: Choice, direction: Direction) -> list[Device]:
     able = [device for device in devices() if (device.inputs if direction == "input" else device.outputs)]
     if choice is None:
-        default = _library().default.device[direction]
+        quicker = [api[f"default_{direction}_device"] for api in _library().query_hostapis() if "WASAPI" in api["name"]]
+        default = next(
+            (index for index in quicker if index >= 0), _library().default.device[direction]
+        )  # or else MME's
         return [device for device in able if device.index == default] or able[:1]
     if str(choice).isdecimal():
         return [device for device in able if device.index == int(choice)]
@@ -106,19 +134,44 @@ def find(choice: Choice, direction: Direction) -> Device:
             f"No {direction} device{which or ' was found'}. `rtsep devices` lists them; "
             "one that another program holds may be hidden. `rtsep demo` needs none."
         )
-    if len({device.host_api for device in found}) < len(found):
+    quickest = min(found, key=lambda device: device.slowness)
+    found = [device for device in found if device.host_api == quickest.host_api]
+    if len(found) > 1:
         names = "; ".join(f"{device.index}: {device.name}" for device in found)
         raise DeviceError(
             f"Several {direction} devices match {choice!r} ({names}). Give more of the name, or the index."
         )
-    quickest = ("ASIO", "JACK", "WASAPI")  # one device often shows under several host APIs
-    return min(found, key=lambda device: [api in device.host_api for api in (*quickest, "")].index(True))
+    return quickest
 
 
 def sleep_function() -> int:
     """The address of a C function that sleeps for some milliseconds."""
     library = _library()
     return int(library._ffi.cast("uintptr_t", library._lib.Pa_Sleep))
+
+
+@contextlib.contextmanager
+def _leading_to(source: str | None) -> Iterator[None]:
+    """ALSA's doors to the sound servers read these as they open."""
+    names = ("PULSE_SOURCE", "PULSE_SINK", "PIPEWIRE_NODE") if source else ()
+    previous = {name: os.environ[name] for name in names if name in os.environ}
+    os.environ.update(dict.fromkeys(names, source or ""))
+    try:
+        yield
+    finally:
+        for name in names:
+            del os.environ[name]
+        os.environ.update(previous)
+
+
+def stated_latency_s(stream: Any) -> float:
+    """0 if it is nonsense."""
+    stated_s = sum(stream.latency) if isinstance(stream.latency, tuple) else stream.latency
+    return stated_s if 0 < stated_s < LONGEST_LATENCY_S else 0.0
+
+
+def version() -> str:
+    return _library().get_portaudio_version()[1]
 
 
 def open_stream(
@@ -128,20 +181,24 @@ def open_stream(
     library = _library()
     indices, channels = zip(*((device.index, count) for device, count in ends.values()), strict=True)
     duplex = len(ends) > 1
-    names = " and ".join(dict.fromkeys(device.name for device, _ in ends.values()))
+    names = " and ".join(dict.fromkeys(device.title for device, _ in ends.values()))
+    first = next(iter(ends.values()))[0]
+    converts = "WASAPI" in first.host_api and "input" not in ends  # shared outputs otherwise take only their own format
     try:
-        stream = library._StreamBase(
-            "duplex" if duplex else next(iter(ends)),
-            samplerate=rate_hz,
-            blocksize=block,
-            dtype="float32",
-            latency=buffer,
-            device=indices if duplex else indices[0],
-            channels=channels if duplex else channels[0],
-            dither_off=True,
-            callback=library._ffi.cast("void*", callback),
-            userdata=library._ffi.cast("void*", state),
-        )
+        with _leading_to(first.source):
+            stream = library._StreamBase(
+                "duplex" if duplex else next(iter(ends)),
+                samplerate=rate_hz,
+                blocksize=block,
+                dtype="float32",
+                latency=buffer,
+                device=indices if duplex else indices[0],
+                channels=channels if duplex else channels[0],
+                dither_off=True,
+                extra_settings=library.WasapiSettings(auto_convert=True) if converts else None,
+                callback=library._ffi.cast("void*", callback),
+                userdata=library._ffi.cast("void*", state),
+            )
     except library.PortAudioError as error:
         raise RefusedError(
             f"{names} would not open with {channels[0]} channels at {rate_hz} Hz: {error.args[0]}"

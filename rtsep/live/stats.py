@@ -33,6 +33,7 @@ def call_times(histogram: NDArray[np.int64], worst_ns: int) -> CallTimes:
 class Stats:
     input: str
     output: str
+    host_api: str
     rate_hz: int
     output_rate_hz: int
     period_ms: float
@@ -77,8 +78,9 @@ def summarise(earlier: Tally, stream: Stream, algorithm_ms: float, reconnections
     tally, connection = earlier.plus(stream), stream.connection
     delays_ms = stream.delays_ms() | {"algorithm": algorithm_ms}
     return Stats(
-        input=connection.input.name,
+        input=connection.input.title,
         output=connection.output.name,
+        host_api=connection.input.host_api,
         rate_hz=connection.rate_hz,
         output_rate_hz=connection.output_hz,
         period_ms=1000 * stream.period_s,

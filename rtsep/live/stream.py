@@ -40,6 +40,7 @@ class Connection:
     block: int = 0  # frames per callback; 0 is the device's own period
     buffer: float | str = "low"  # PortAudio's suggested latency
     monitored: bool = False  # what the computer plays is added after the input's channels
+    round_trip_ms: float | None = None  # as it was measured, to be believed over the driver
 
     @property
     def output_channels(self) -> int:
@@ -51,6 +52,8 @@ class Connection:
         if not self.bridged:
             return [portaudio.open_stream(capture | playback, self.rate_hz, self.block, self.buffer, callback, state)]
         first = portaudio.open_stream(capture, self.rate_hz, self.block, self.buffer, callback, state)
+        if not self.output.outputs:
+            return [first]
         try:
             return [first, portaudio.open_stream(playback, self.output_hz, self.block, self.buffer, callback, state)]
         except RefusedError:
@@ -80,10 +83,8 @@ def negotiate(
 def open_monitor(rate_hz: int, state: int) -> Any:
     """A stream, not yet started, of what the computer is playing."""
     try:
-        server = portaudio.find(sound_server.DEVICE, "input")
-        with sound_server.hearing_playback():
-            ends: dict[portaudio.Direction, tuple[Device, int]] = {"input": (server, monitor.CHANNELS)}
-            return portaudio.open_stream(ends, rate_hz, 0, "low", monitor.monitor_callback().address, state)
+        ends: dict[portaudio.Direction, tuple[Device, int]] = {"input": (sound_server.playback(), monitor.CHANNELS)}
+        return portaudio.open_stream(ends, rate_hz, 0, "low", monitor.monitor_callback().address, state)
     except DeviceError as error:
         raise DeviceError(
             "Cannot hear what the computer is playing. That needs PulseAudio or PipeWire with an output, and "
@@ -128,13 +129,12 @@ class Stream:
             connection.monitored,
         )
         self._handle = Handle(self.route, ROUTE)
-        self._worker = threading.Thread(
-            target=work, args=(self._handle.address, portaudio.sleep_function()), daemon=True
-        )
+        self._worker = threading.Thread(target=self._work, args=[portaudio.sleep_function()], daemon=True)
         if worker_margin and COMPILING:
             work.compile("(int64, int64)")  # type: ignore[attr-defined]
         self._streams = connection.open(compiled_callback().address, self._handle.address)
         self._meters = [self.route.input_meter, self.route.output_meter][: len(self._streams)]
+        self._stated_s = [portaudio.stated_latency_s(stream) for stream in self._streams]
         self._monitor = Handle(self.route.monitor, monitor.MONITOR)
         self._started_ns = time.perf_counter_ns()
         try:
@@ -147,7 +147,7 @@ class Stream:
             while not all(each.counts.calls for each in self._meters):
                 if time.perf_counter_ns() - self._started_ns > 5e9 * DEAD_S:
                     raise DeviceError(
-                        f"{connection.input.name} or {connection.output.name} opened, but moves no audio."
+                        f"{connection.input.title} or {connection.output.name} opened, but moves no audio."
                     )
                 time.sleep(0.005)
         except BaseException:
@@ -158,6 +158,15 @@ class Stream:
             [(self._worker.native_id or 0, 1)] if worker_margin else []
         )  # below any callback, which must preempt it
         self.realtime = all([raise_priority(*thread) for thread in threads])  # noqa: C419 - every one must be tried
+
+    def _work(self, sleep: int) -> None:
+        """As a method, it keeps all that the job uses alive, even if it is still stalled when the stream has gone."""
+        work(self._handle.address, sleep)
+
+    @property
+    def is_working(self) -> bool:
+        """Whether the job may still be running. No other stream may run it until then."""
+        return self._worker.is_alive()
 
     def close(self) -> None:
         streams, self._streams = self._streams, []
@@ -186,8 +195,9 @@ class Stream:
 
     @property
     def claimed_s(self) -> float:
-        """From the callbacks' timestamps, which are closer to the truth than a stream's stated latency."""
-        return sum(int(each.counts.claimed_ns) for each in self._meters) / 1e9
+        """From the callbacks' timestamps. Where there are none, from the stated latency, which is less true."""
+        claims_s = zip(self._meters, self._stated_s, strict=True)
+        return sum(int(meter.counts.claimed_ns) / 1e9 or stated_s for meter, stated_s in claims_s)
 
     def dropouts(self) -> dict[str, int]:
         counts, reader, progress = [each.counts for each in self._meters], self.route.bridge.reader, self.route.progress
@@ -201,12 +211,15 @@ class Stream:
         return {name: int(count) for name, count in found.items()}
 
     def delays_ms(self) -> dict[str, float]:
-        """The delay outside the algorithm. The device's share is what its driver claims, and at least a period."""
+        """The delay outside the algorithm. Unless it was measured, the device's share is its driver's claim."""
         route, rate_hz = self.route, self.connection.rate_hz
         resampler_s = route.bridge.filters.shape[1] / 2 / rate_hz if route.bridged else 0.0
         buffer_s = float(route.bridge.reader.delay_s) - resampler_s if route.bridged else route.worker_margin / rate_hz
+        device_s, measured_ms = max(self.claimed_s, self.period_s), self.connection.round_trip_ms
+        if measured_ms:  # that went through the same bridge
+            device_s, buffer_s, resampler_s = measured_ms / 1000, route.worker_margin / rate_hz, 0.0
         delays_s = {
-            "device": max(self.claimed_s, self.period_s),
+            "device": device_s,
             "buffer": max(buffer_s, 0.0) + monitor.HOLD_S * self.connection.monitored,
             "resampler": resampler_s,
         }
@@ -222,7 +235,7 @@ def exchange(connection: Connection, signal: Audio) -> tuple[Audio, Stream]:
         while probe.done.value < signal.size:
             if stream.is_dead:
                 raise DeviceError(
-                    f"{connection.input.name} or {connection.output.name} stopped. Is it still plugged in?"
+                    f"{connection.input.title} or {connection.output.name} stopped. Is it still plugged in?"
                 )
             time.sleep(0.02)
     finally:

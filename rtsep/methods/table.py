@@ -1,5 +1,6 @@
 """The methods that can be named: rtsep's own, and those that installed packages offer."""
 
+import functools
 from typing import Any, NamedTuple
 
 ENTRY_POINTS = "rtsep.methods"
@@ -9,6 +10,7 @@ class Method(NamedTuple):
     factory: str  # module:function, imported only when the method is used
     summary: str
     needs_positions: bool = False
+    ignores_direction: bool = False  # it cannot choose between talkers
     model: str | None = None  # the kind of model that it reads
     raw_input: bool = False  # no offset is removed, and no microphone stands in for a faulty one
     dereverberates: bool = False  # with several microphones, late reverberation is taken out first
@@ -16,24 +18,48 @@ class Method(NamedTuple):
 
 
 BUILT_IN = {
-    "bypass": Method("rtsep.methods.bypass:make_bypass", "The raw microphone, delayed like the rest", raw_input=True),
-    "dsb": Method("rtsep.methods.madhu.masks:make_dsb", "A delay-and-sum beam", True),
-    "binary": Method("rtsep.methods.madhu.masks:make_binary", "Madhu's hard mask on that beam", True),
-    "soft": Method("rtsep.methods.madhu.masks:make_soft", "Madhu's soft mask on that beam", True),
-    "smoothed": Method("rtsep.methods.madhu.masks:make_smoothed", "Madhu's soft mask, smoothed over time", True),
+    "bypass": Method(
+        "rtsep.methods.bypass:make_bypass",
+        "The raw microphone, delayed like the rest",
+        ignores_direction=True,
+        raw_input=True,
+    ),
+    "dsb": Method("rtsep.methods.madhu.masks:make_dsb", "A delay-and-sum beam: natural, but it removes little", True),
+    "binary": Method(
+        "rtsep.methods.madhu.masks:make_binary", "Madhu's hard mask: keeps or drops each cell by its direction", True
+    ),
+    "soft": Method("rtsep.methods.madhu.masks:make_soft", "Madhu's soft mask: weighs each cell by its direction", True),
+    "smoothed": Method(
+        "rtsep.methods.madhu.masks:make_smoothed", "Madhu's soft mask, smoothed over time to warble less", True
+    ),
     "learned": Method(
         "rtsep.methods.learned.method:make_learned",
-        "A network and an adaptive beam",
+        "A network, and with several microphones an adaptive beam: the clearest",
         model="learned",
         dereverberates=True,
         cleans_treble=True,
     ),
-    "rvm": Method("rtsep.methods.weiss_ellis.rvm:make_rvm", "Weiss and Ellis's soft mask", model="rvm"),
-    "rvm-hard": Method("rtsep.methods.weiss_ellis.rvm:make_rvm_hard", "Weiss and Ellis's hard mask", model="rvm"),
-    "pitch": Method("rtsep.methods.weiss_ellis.pitch:make_pitch", "The bands that share the voice's pitch"),
+    "rvm": Method(
+        "rtsep.methods.weiss_ellis.rvm:make_rvm",
+        "Weiss and Ellis's soft mask: removes noise, from one microphone",
+        ignores_direction=True,
+        model="rvm",
+    ),
+    "rvm-hard": Method(
+        "rtsep.methods.weiss_ellis.rvm:make_rvm_hard",
+        "Weiss and Ellis's hard mask: removes noise, from one microphone",
+        ignores_direction=True,
+        model="rvm",
+    ),
+    "pitch": Method(
+        "rtsep.methods.weiss_ellis.pitch:make_pitch",
+        "Keeps the bands that share a voice's pitch, from one microphone",
+        ignores_direction=True,
+    ),
 }
 
 
+@functools.cache
 def installed() -> dict[str, Method]:
     """Finding them runs none of their code. None can take a built-in method's name."""
     from importlib import metadata  # slow to import

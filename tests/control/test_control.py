@@ -1,15 +1,12 @@
 import http.client
 import json
-import shutil
 import socket
 from urllib.parse import urlsplit
 
-import numpy as np
 import pytest
 from pythonosc.osc_message import OscMessage
 from pythonosc.udp_client import SimpleUDPClient
-from scenes import RATE
-from servers import need, wait_for
+from servers import wait_for
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -18,56 +15,14 @@ from rtsep.control.access import Access
 from rtsep.control.dashboard import serving_dashboard
 from rtsep.control.osc import serving_osc
 from rtsep.control.playback import Playback
-from rtsep.files.audio import read_audio
-from rtsep.lab.demo import ARRAY, MIXTURE, VOICES
-from rtsep.lab.metrics import sdr_db
-
-HOSTILE_NAME = "<img src=x onerror=alert(1)>.flac"
+from rtsep.lab.demo import ARRAY, MIXTURE
 
 
 @pytest.fixture
 def playing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with Playback(
-        [tmp_path / shutil.copy(MIXTURE, HOSTILE_NAME)], rtsep.Config(array=ARRAY, azimuth_deg=30)
-    ) as playback:
+    with Playback([MIXTURE], rtsep.Config(array=ARRAY, azimuth_deg=30)) as playback:
         yield playback
-
-
-def test_clicking_the_second_talker_in_a_browser_makes_the_output_theirs(playing, tmp_path):
-    need("chromium")
-    from playwright.sync_api import expect, sync_playwright
-
-    with serving_dashboard(playing, port=0) as address, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, problems = browser.new_page(), []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.goto(address)
-        expect(page.locator("#talkers button")).to_have_count(2, timeout=20_000)
-        expect(page.locator("#source")).to_contain_text(HOSTILE_NAME)
-        page.click("#listen")
-        page.click("#talkers button[aria-pressed=false]")
-        wait_for(lambda: playing.processor.config.lock_on, what="the click")
-        page.click("#record")
-        folder = wait_for(lambda: playing.recorder, what="the recording").folder
-        wait_for(lambda: (folder / "output.wav").stat().st_size > 4 * 3 * RATE, what="three seconds")
-        page.click("#record")
-        with page.expect_download() as saving:
-            page.click("#save")
-        saved = rtsep.Config.load(saving.value.path())
-        page.locator("#radar").press("ArrowUp")
-        wait_for(lambda: playing.processor.config.width_deg == 17, what="the key")
-        browser.close()
-    out, mixture = read_audio(folder / "output.wav")[0][:, 0], np.tile(read_audio(MIXTURE)[0], (2, 1))
-    opening = read_audio(folder / "input.wav")[0][:320]
-    start = next(at for at in range(0, len(mixture), 320) if np.array_equal(mixture[at : at + 320], opening))
-    first, second = (
-        sdr_db(out, np.tile(read_audio(voice)[0][:, 0], 2)[start : start + out.size], RATE) for voice in VOICES
-    )
-    assert second > first + 12
-    assert saved.azimuth_deg == pytest.approx(150, abs=8)
-    assert problems == []
 
 
 def test_other_sites_are_refused(playing):

@@ -169,6 +169,14 @@ def test_a_missing_extra_names_the_command(cli, monkeypatch):
     assert 'pip install ".[lab]"' in cli("simulate", "scene.yaml", "out", "--exact", status=1).err
 
 
+def test_bench_times_the_users_own_settings_and_says_what_they_were(cli):
+    Path("aid.yaml").write_text("array: bte-2x2\nbinaural: yes\naudiogram: N3\nmethod: soft\nlatency_ms: 5")
+    report = json.loads(cli("bench", "--config", "aid.yaml", "--seconds", 0.1, "--json").out)
+    assert [(row["method"], row["mics"], row["latency_ms"]) for row in report["results"]] == [("soft", 4, 5)] * 2
+    assert report["results"][0]["settings"].items() >= {"audiogram": "N3", "feedback": "cancel"}.items()
+    assert (report["version"], bool(report["processor"])) == (cli("--version").out.split()[-1], True)
+
+
 def test_bench_times_every_callback(cli):
     rows = json.loads(cli("bench", "--method", "soft", "--mics", 2, "--latency-ms", 8, "--seconds", 0.1, "--json").out)[
         "results"

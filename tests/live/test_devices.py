@@ -1,5 +1,8 @@
+import gc
 import json
 import threading
+import types
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,7 @@ from servers import wait_for
 
 import rtsep
 from rtsep.files.sources import open_source
-from rtsep.live import live, live_recorder, portaudio
+from rtsep.live import callback, live, live_recorder, portaudio
 from rtsep.live.tap import offer
 
 
@@ -213,3 +216,94 @@ def test_a_recording_holds_parameters_and_runs_no_code_unasked(cli, cards, monke
     saved = soundfile.read("take/output.wav")[0]
     np.testing.assert_array_equal(soundfile.read("again.wav")[0][: len(saved)], saved)
     cli("process", "take", "other.wav", "--method", "dsb")
+
+
+class Stalling:
+    def __init__(self):
+        self.go, self.waiting = threading.Event(), threading.Event()
+        self.go.set()
+
+    def process(self, frame):
+        if not self.go.is_set():
+            self.waiting.set()
+            self.go.wait()
+
+
+def test_sound_returns_after_a_worker_stalls_for_longer_than_its_ring(cards, monkeypatch):
+    monkeypatch.setattr(callback, "RING_S", 0.3)
+    cards.append(device := card("Card", 1, 2, audio=noise(RATE, 1)))
+    with rtsep.Live(rtsep.Config(method="bypass"), "Card", "Card", stages=[stage := Stalling()]) as running:
+        stage.go.clear()
+        wait_for(lambda: running.stats.dropouts_by_cause["backlogs_dropped"] > 20, what="the ring to fill")
+        stage.go.set()
+        wait_for(lambda: level_db(np.concatenate(device.played[-5:])) > -25, what="sound")
+
+
+def test_a_stalled_worker_keeps_its_memory_after_the_stream_has_gone(cards):
+    cards.append(card("Card", 1, 2, audio=noise(RATE, 1)))
+    with rtsep.Live(rtsep.Config(method="bypass"), "Card", "Card", stages=[stage := Stalling()]) as running:
+        stage.go.clear()
+        stage.waiting.wait(30)
+        engine = weakref.ref(running.processor.engine)
+    del running
+    gc.collect()
+    assert engine() is not None
+    stage.go.set()
+    wait_for(lambda: gc.collect() + 1 and engine() is None, what="the worker to end")
+
+
+def test_a_budget_allows_for_the_worker_of_a_plain_stage_or_is_refused(cards):
+    cards.append(card("Card", 1, 2, period=32, audio=noise(RATE, 1)))
+    with rtsep.Live(None, "Card", "Card", budget_ms=14, stages=[Stalling()]) as running:
+        assert 13.5 < running.stats.delay_ms <= 14
+    with (
+        pytest.raises(rtsep.DeviceError, match=r"buffer 6\.0"),
+        rtsep.Live(None, "Card", "Card", budget_ms=8, stages=[Stalling()]),
+    ):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("driver", "measured", "device_ms"),
+    [
+        ({"times": (10.004, 10, 10.003)}, None, 7),  # WASAPI's input time lies ahead
+        ({"times": (0, 10, 10.003), "latency": (0.005, 0.006)}, None, 11),  # MME has none
+        ({"times": (9.999, 10, 10.001)}, 12.5, 12.5),
+    ],
+)
+def test_a_budget_counts_on_the_best_word_of_the_devices_delay(cards, driver, measured, device_ms):
+    cards.append(card("Card", 1, 2, period=32, audio=noise(RATE, 1), **driver))
+    with rtsep.Live(None, "Card", "Card", budget_ms=20, round_trip_ms=measured) as running:
+        assert running.stats.delay_ms_by_cause["device"] == pytest.approx(device_ms, abs=0.01)
+        assert 19.5 < running.stats.delay_ms <= 20
+
+
+def test_a_delay_that_grows_is_brought_back_within_the_budget(cards, caplog):
+    cards.append(device := card("Card", 1, 2, period=32, audio=noise(RATE, 1), times=(9.999, 10, 10.001)))
+    with rtsep.Live(None, "Card", "Card", budget_ms=20, worker=False) as running:
+        device.times = (9.995, 10, 10.005)
+        wait_for(lambda: "has grown" in caplog.text and running.stats.delay_ms <= 20, what="a shorter window")
+
+
+def test_the_quickest_host_api_is_chosen_before_a_name_is_ambiguous(cards):
+    cards[:] = [card(name, outputs=2, api=1) for name in ("Headphones (USB)", "Headphones (Bluetooth)")]
+    cards.append(card("Headphones (USB)", outputs=2, api=2))
+    assert [portaudio.find(choice, "output").index for choice in (None, "Headphones", "(USB), MME")] == [2, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "preset"),
+    [
+        ("seeed2micvoicec: - (hw:2,0)", "respeaker-2mic-hat"),
+        ("nanoSHARC micArray16 UAC2.0: USB Audio", "minidsp-uma16"),
+    ],
+)
+def test_other_names_of_known_arrays(cli, cards, name, preset):
+    cards.append(card(name, 16))
+    assert json.loads(cli("devices", "--json").out)["devices"][1]["presets"] == [preset]
+
+
+def test_check_needs_no_output_and_knows_why_a_mac_is_silent(cli, cards, monkeypatch):
+    cards[:] = [card("Microphone", 2, audio=np.zeros((RATE, 2), np.float32))]
+    monkeypatch.setattr(portaudio, "sys", types.SimpleNamespace(platform="darwin"))
+    assert "Privacy & Security" in cli("check", "--seconds", 1, status=1).err
