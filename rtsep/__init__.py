@@ -1,4 +1,4 @@
-"""Point a microphone array at a talker and hear that talker, live, over other voices and noise."""
+"""Hear everyone who speaks, or one chosen talker, live, over the noise and the other voices."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

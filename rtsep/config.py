@@ -90,7 +90,10 @@ def _setting(default: Any, help: str, **details: Any) -> Any:
 
 @dataclass(frozen=True, init=False)
 class Config:
-    """What to listen to, and how. `config.yaml` in the repository explains each setting.
+    """What to listen to, and how. It takes each setting in `config.yaml` as a keyword, and has it as an attribute.
+
+    `array` may also be the microphones' positions, (microphones, 3) in metres. A value that cannot be used raises
+    `InputError`. A Config never changes: `replace` makes another.
 
     >>> Config(array="respeaker-usb-v2", azimuth_deg=30, latency_ms=5).method
     'learned'
@@ -207,6 +210,7 @@ class Config:
             object.__setattr__(self, field.name, value)
 
     def replace(self, **changes: Any) -> Self:
+        """A copy with these settings changed. None gives a setting its default."""
         return type(self)(**vars(self) | changes)
 
     @property

@@ -60,9 +60,12 @@ def _refuse_transposed(audio: Audio, array: MicArray) -> None:
 class Processor:
     """Separates a stream, block by block. Any split into blocks gives the same samples.
 
-    `channels` is the width of the blocks, if that is not the array's own; `spare_channels` lets it be wider.
-    `stages` are your own. With `parts` above 1, a block holds the mixture and then its known parts side by side, and
-    each is filtered as the mixture is.
+    Give `channels`, the width of the blocks, if no array is named or if they hold only its microphones.
+    `spare_channels` lets them be wider than the array. `stages` are your own stages, or their factories. With `parts`
+    above 1, a block holds the mixture and then its known parts side by side, and each is filtered as the mixture is.
+
+    Its attribute `delay_samples` is the true and constant delay of `process`. `outputs` is the number of output
+    channels, and `config` holds the settings in force.
     """
 
     def __init__(
@@ -262,7 +265,10 @@ def pieces(audio: Audio, length: int) -> Sequence[Audio]:
 
 
 def separate(audio: ArrayLike, rate_hz: int, config: Config | None = None, stages: Sequence[Any] = ()) -> Audio:
-    """The chosen talker in `audio` (samples, channels), aligned with it: (samples, 1), or (samples, 2) if binaural."""
+    """Everyone who speaks in `audio` (samples, channels), or the talker whom `config` chooses.
+
+    The result is as long as `audio` and aligned with it: (samples, 1), or (samples, 2) if binaural.
+    """
     samples, config = as_audio(audio), config or Config()
     _refuse_transposed(samples, array_for(config))
     processor = Processor(config, rate_hz, samples.shape[1], stages=stages)

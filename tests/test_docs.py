@@ -1,6 +1,7 @@
 """Run each page's commands and Python in order. A block whose first line is `# name.ext` is saved as that file."""
 
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ from rtsep.cli import display, rtsep
 from rtsep.control.playback import Playback
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These need hours, a loopback cable, a sound server or another program, and have tests of their own.
 ONLY_PARSED = re.compile(r"rtsep (train|latency)|--virtual-mic|\|")
 
@@ -62,6 +63,11 @@ def test_links_lead_somewhere(page):
         path = page.parent / target if target else page
         assert path.exists(), target
         assert not heading or f"# {heading.replace('-', ' ')}\n" in path.read_text().lower(), heading
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    made = runpy.run_path(str(ROOT / "docs/make_reference.py"))["page"]()
+    assert made == (ROOT / "docs/reference.md").read_text(), "run python docs/make_reference.py"
 
 
 def test_every_preset_is_listed():

@@ -18,6 +18,8 @@ Records = Any  # an array of dsp.telemetry.Summary
 
 @dataclass(frozen=True)
 class Talker:
+    """Someone who is being tracked now."""
+
     number: int  # stays with them through pauses
     azimuth_deg: float
     activity: float  # 0 to 1, over the last few syllables
@@ -50,15 +52,15 @@ def _decibels(power: NDArray[np.float32]) -> NDArray[np.float32]:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """What a processor knows at one moment."""
+
     time_s: float
-    talkers: list[Talker]
-    sector_deg: (
-        float | None
-    )  # the middle of the sector that is kept, or the leading talker; None if nobody can be placed
+    talkers: list[Talker]  # most active first
+    sector_deg: float | None  # the middle of the sector, or the leading talker; None if nobody can be placed
     width_deg: float  # to either side of it
-    beam_deg: float | None
+    beam_deg: float | None  # where the beam points
     has_echo: bool  # a loudspeaker's echo has been found, and is being cancelled
-    components: list[Component]
+    components: list[Component]  # of the fitted mixture, each with `azimuth_deg`, `spread_deg` and `weight`
     histogram_deg: NDArray[np.floating]
     histogram: NDArray[np.float32]  # of the bins' directions; sums to 1
     levels_db: NDArray[np.float32]  # of each microphone, in dB FS

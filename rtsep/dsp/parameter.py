@@ -27,6 +27,7 @@ class Parameter:
 
     @property
     def value(self) -> float:
+        """As the user has last set it."""
         return float(self.record.value)
 
     def __copy__(self) -> "Parameter":

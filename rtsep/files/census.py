@@ -23,6 +23,8 @@ FADING_S = 0.1  # a word goes on for this long after its last onset
 
 
 class Turn(NamedTuple):
+    """A stretch of one person's speech."""
+
     start_s: float
     end_s: float
     azimuth_deg: float

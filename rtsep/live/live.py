@@ -44,10 +44,11 @@ def _found_again(device: Device, direction: Direction) -> Device:
 class Live:
     """Separates from `input` to `output` while its `with` block lasts. Devices are a part of a name, or an index.
 
-    `budget_ms` bounds the whole delay and chooses `latency_ms`. It counts on the drivers' word, unless `round_trip_ms`
-    gives what `rtsep latency` measured. `record` names a new folder. With `virtual_mic`, the
-    output is a microphone for other programs. With `system_playback`, which that implies, the echo of whatever the
-    computer plays is cancelled. `worker` forces the work off the audio thread, or onto it.
+    The keywords are the options of `rtsep listen`. `budget_ms` bounds the whole delay and chooses `latency_ms`. It
+    counts on the drivers' word, unless `round_trip_ms` gives what `rtsep latency` measured. `record` names a new
+    folder. With `virtual_mic`, the output is a microphone for other programs. With `system_playback`, which that
+    implies, the echo of whatever the computer plays is cancelled. `worker` forces the work off the audio thread, or
+    onto it. A device that cannot be used raises `DeviceError`.
     """
 
     processor: Processor
@@ -303,9 +304,11 @@ class Live:
         }
 
     def start_recording(self, folder: str | os.PathLike[str]) -> None:
+        """Record to a new or empty folder, from now on."""
         self._recorder.start(Path(folder))
 
     def stop_recording(self) -> None:
+        """Finish the recording, if there is one."""
         self._recorder.stop()
 
     def wait(self, seconds: float | None = None) -> None:
@@ -317,9 +320,11 @@ class Live:
             raise self._failure
 
     def set(self, **changes: Any) -> None:
+        """As `Processor.set`."""
         self.processor.set(**changes)
 
     def snapshot(self) -> Snapshot:
+        """As `Processor.snapshot`."""
         return self.processor.snapshot()
 
     @property

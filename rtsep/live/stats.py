@@ -31,19 +31,21 @@ def call_times(histogram: NDArray[np.int64], worst_ns: int) -> CallTimes:
 
 @dataclass(frozen=True)
 class Stats:
+    """How a live run has gone. `listen --stats` writes the same."""
+
     input: str
     output: str
     host_api: str
     rate_hz: int
     output_rate_hz: int
-    period_ms: float
+    period_ms: float  # of the longest callback
     seconds: float
     callbacks: int
-    callback_us: CallTimes
+    callback_us: CallTimes  # their `median`, `p99_9` and `worst` time
     load: float  # share of one core
     dropouts: int
     dropouts_by_cause: dict[str, int]
-    delay_ms: float
+    delay_ms: float  # from input to output
     delay_ms_by_cause: dict[str, float]
     worker_thread: bool
     realtime_priority: bool

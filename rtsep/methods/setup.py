@@ -17,13 +17,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Setup:
-    """The stream and the array that a method will work on. None of it changes while it runs."""
+    """The stream and the array that a method will work on. None of it changes while it runs.
+
+    Its attribute `config` holds the settings at the start.
+    """
 
     config: "Config"
     layout: Layout
 
     @property
     def rate_hz(self) -> int:
+        """The sample rate."""
         return self.layout.timing.rate_hz
 
     @property
@@ -38,10 +42,12 @@ class Setup:
 
     @property
     def bins(self) -> int:
+        """How many a frame has."""
         return self.frequency_hz.size
 
     @property
     def mics(self) -> int:
+        """How many microphones there are."""
         return self.layout.array.mics
 
     @property
