@@ -30,13 +30,13 @@ from rtsep.files.audio import read_audio
 from rtsep.lab.demo import MIXTURE
 audio, rate_hz = read_audio(MIXTURE)
 processors = [rtsep.Processor(rtsep.Config(**settings), rate_hz, 4) for settings in {list(CASES.values())}]
-print(processors[0].engine.function, *(each.engine.pipeline.controls.hook_function[0] for each in processors))
 length = round({SECONDS} * rate_hz)
 for processor in processors:
     processor.process(audio[rate_hz : rate_hz + 2 * length])
     os.write(2, b"Begin\\n")
     processor.process(audio[rate_hz + 2 * length :][:length])
     os.write(2, b"End\\n")
+print(processors[0].engine.function, *(each.engine.pipeline.controls.hook_function[0] for each in processors))
 """
 
 

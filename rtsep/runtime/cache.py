@@ -62,7 +62,7 @@ def is_cached(module: str) -> bool:
     return folder is not None and any(folder.glob("*/*.nbi"))
 
 
-class CheckedCacheFile(IndexDataCacheFile):  # type: ignore[misc]
+class CheckedCacheFile(IndexDataCacheFile):
     """Each file ends in its checksum. Numba would run damaged code, or fail on it in every later run."""
 
     def _dump(self, content: object) -> bytes:

@@ -120,7 +120,7 @@ def apply_layer(layer: Layer, inputs: Real2, out: Real2, floor: float) -> None:
         first, second = inputs[DEPTH * row], inputs[min(DEPTH * row + 1, len(inputs) - 1)]
         for start in range(0, inputs.shape[1], LANES):
             words[row, span(start)] = to_words(first[span(start)] * scale, second[span(start)] * scale)
-    _multiply(True, layer.words[0], words, out, np.float32(layer.unit / scale), np.float32(floor))
+    _multiply(True, layer.words[0], words, out, layer.unit / scale, floor)
 
 
 @kernel
@@ -131,6 +131,4 @@ def apply_to_vector(layer: Layer, inputs: Real1, out: Real1, floor: float) -> No
         layer.scratch[n] = np.int32(np.rint(inputs[n] * scale))
     words, panels = shaped(layer.scratch, (layer.words.shape[1],)), shaped(out, (len(layer.words), 4 * LANES))
     for index in range(len(panels)):
-        _multiply_vector(
-            True, words, layer.words[index], panels[index], np.float32(layer.unit / scale), np.float32(floor)
-        )
+        _multiply_vector(True, words, layer.words[index], panels[index], layer.unit / scale, floor)

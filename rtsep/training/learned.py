@@ -36,6 +36,7 @@ AVERAGED_STEPS = 400  # the model is a running mean of the weights, so it is usa
 VALIDATION_SCENES = 24
 REPORT_STEPS = 250
 LEARNING_RATE, WARM_STEPS, DECAY_SHARE = 4e-3, 100, 0.6
+FINE_TUNING_RATE = 6e-4  # more undoes the end of the earlier training, which then takes thousands of steps to redo
 NARROWBAND_SHARE = 0.03  # of batches, which are cut to 4 kHz as an 8 kHz stream would be
 
 
@@ -136,9 +137,8 @@ class Trainer:
         loss.backward()
         self.step += 1
         left = (1 - self.step / self.job.steps) / DECAY_SHARE
-        rate = (
-            LEARNING_RATE * (0.45 if self.job.start_from else 1) * min(self.step / WARM_STEPS, 1, max(left**2, 0.003))
-        )
+        peak = FINE_TUNING_RATE if self.job.start_from else LEARNING_RATE
+        rate = peak * min(self.step / WARM_STEPS, 1, max(left**2, 0.003))
         if torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
             for optimiser in self.optimisers:
                 optimiser.param_groups[0]["lr"] = rate
