@@ -65,7 +65,7 @@ def obey(session: Session, address: str, arguments: list[Any]) -> None:
         processor.set_by_name(**{name: arguments[0]} | ({"lock_on": False} if name == "azimuth_deg" else {}))
 
 
-def reports(session: Session, sent: dict[str, Any], ignored: int) -> Iterator[tuple[str, list[Any]]]:
+def reports(session: Session, sent: dict[str, Any], ignored: int = 0) -> Iterator[tuple[str, list[Any]]]:
     """The tracks, and each live setting that differs from `sent`. So too the count of messages that were `ignored`."""
     now = session.processor.snapshot()
     yield "talkers", [len(now.talkers)]

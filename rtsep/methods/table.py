@@ -59,7 +59,6 @@ BUILT_IN = {
 }
 
 
-@functools.cache
 def installed() -> dict[str, Method]:
     """Finding them runs none of their code. None can take a built-in method's name."""
     from importlib import metadata  # slow to import
@@ -91,6 +90,12 @@ def name_of(plug_in: object) -> str:
     return f"{maker.__module__}:{maker.__name__}"
 
 
+@functools.cache
+def _installed_row(name: str) -> Method:
+    """Looking through the installed packages is slow, and the dashboard asks many times a second."""
+    return installed()[name]
+
+
 def row_for(method: object) -> Method:
     name = name_of(method)
-    return Method(name, "Your own method") if is_code(method) else BUILT_IN.get(name) or installed()[name]
+    return Method(name, "Your own method") if is_code(method) else BUILT_IN.get(name) or _installed_row(name)

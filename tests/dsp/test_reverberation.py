@@ -33,10 +33,12 @@ def test_the_prediction_is_numpys_weighted_least_squares():
 
 def test_a_talker_in_a_live_room_is_drier(monkeypatch):
     heard = scene(40, t60_s=0.8, distance_m=1.8, seconds=8)
-    with_it = separated(heard)
-    monkeypatch.setitem(table.BUILT_IN, "learned", table.BUILT_IN["learned"]._replace(dereverberates=False))
-    scores = [sdr_db(out[3 * RATE :, 0], heard.dry[3 * RATE :, 0], RATE) for out in (with_it, separated(heard))]
-    assert scores[0] > scores[1] + 0.5
+    without = separated(heard, method="dsb")  # a plain beam, so that no network makes up for the difference
+    monkeypatch.setitem(table.BUILT_IN, "dsb", table.BUILT_IN["dsb"]._replace(dereverberates=True))
+    scores = [
+        sdr_db(out[3 * RATE :, 0], heard.dry[3 * RATE :, 0], RATE) for out in (separated(heard, method="dsb"), without)
+    ]
+    assert scores[0] > scores[1] + 1
 
 
 def test_no_attenuation_is_still_the_plain_microphone():

@@ -6,6 +6,7 @@ import rtsep
 from rtsep.arrays import steering
 from rtsep.arrays.heads import unit_vectors
 from rtsep.dsp.spatial import mixture, tracker
+from rtsep.dsp.spatial.doa import localise
 from rtsep.dsp.spatial.tuning import TUNED
 from rtsep.dsp.spatial.voices import make_voices
 from rtsep.lab.evaluate import paper_measures, run
@@ -75,6 +76,7 @@ def test_each_bin_gets_the_direction_of_a_full_srp_phat_search(pipeline):
     heard, low = as_complex(state.frame.spectra), slice(16, 90)  # below aliasing
     vectors = steering.responses(layout.array, unit_vectors(azimuths, 0), layout.timing.frequency_hz)
     expected = azimuths[np.abs(np.einsum("dmk,mk->dk", vectors.conj(), heard / np.abs(heard))).argmax(0)]
+    localise(state.spatial.localiser, state.levels, state.spatial.mixture.prior, 0.0, 15.0)  # the other high bins
     assert np.percentile(apart(state.spatial.localiser.bearing[low], expected[low]), 90) < 2
 
 

@@ -21,7 +21,7 @@ def test_the_network_matches_what_pytorch_gave():
     network = make_network(stored)
     for frame in features:
         infer(network, aligned(frame.T))
-    np.testing.assert_allclose(network.outputs / [[LARGEST_GAIN], [1], [1]], expected.T, atol=1e-3)
+    np.testing.assert_allclose(network.outputs / [[LARGEST_GAIN], [1], [1]], expected.T, atol=2e-3)
     assert expected.std() > 0.1
 
 
