@@ -83,6 +83,7 @@ def departures(scenes: list[Scene]) -> None:
     cases = {
         "Bins weighted": ("soft", undone("weigh_bins")),
         "Aliases settled": ("soft", undone("alias_pull")),
+        "High bins searched less often": ("soft", undone("searched_bins")),
         "Memory": ("soft", undone("slow_s", "fast_s")),
         "A uniform floor": ("soft", undone("least_floor", "most_spread_deg")),
         "A higher floor in the mask": ("soft", undone("floor_factor", "blind_deg", "decay_odds")),

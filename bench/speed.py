@@ -1,4 +1,4 @@
-"""Time every method through every interface, one axis at a time from 4 microphones, 16 kHz, 32 ms and `learned`.
+"""Time each feature through every interface, one axis at a time from 4 microphones, 16 kHz, 32 ms and `learned`.
 
     python bench/speed.py [SECTION ...]      # interfaces, axes, lengths, commands; by default all
 
@@ -6,6 +6,7 @@ Costs are CPU seconds per second of audio, on Linux or macOS. `lengths` writes a
 """
 
 import contextlib
+import functools
 import os
 import subprocess
 import sys
@@ -18,16 +19,24 @@ import numpy as np
 import soundfile
 from websockets.sync.client import connect
 
-from rtsep import Config, Processor, separate
+from rtsep import Config, Processor, separate, separate_all
 from rtsep.arrays.array_files import write_array
 from rtsep.control.dashboard import serving_dashboard
 from rtsep.control.playback import Playback
-from rtsep.lab.benchmark import circle, pace, two_talkers
+from rtsep.lab.benchmark import circle, pace, sound_for, two_talkers
 from rtsep.lab.scene import Scene
-from rtsep.methods.table import BUILT_IN
 from rtsep.processor import pieces
 
-SECONDS, SEED = 30, 7
+SECONDS, SEED, REPEATS = 30, 7, 12
+EXAMPLES = Path(__file__).resolve().parents[1] / "docs/examples"
+FEATURES = {
+    "One talker": {},
+    "Everyone": {"azimuth_deg": None},
+    "Everyone, with echo": {"azimuth_deg": None, "playback_channels": [4]},
+    "`smoothed`": {"method": "smoothed"},
+    "A compiled plug-in": {"method": f"{EXAMPLES}/wiener.py:make_wiener"},
+    "A NumPy plug-in": {"method": f"{EXAMPLES}/mvdr.py:make_mvdr"},
+}
 # A child reports its parent's peak memory as its own, so a small process stands between.
 _MEASURE = """
 import os, subprocess, sys
@@ -69,48 +78,47 @@ def kernel(scene: Scene, **settings: object) -> float:
     return common.least_cpu_s(lambda: engine.run(audio, out)) * scene.rate_hz / len(audio)
 
 
-def in_blocks(scene: Scene, method: str, size: int) -> float:
-    process, blocks = Processor(config_for(scene, method=method), scene.rate_hz).process, pieces(scene.mixture, size)
+def in_blocks(audio: np.ndarray, config: Config, size: int) -> float:
+    process, blocks = Processor(config, 16_000, audio.shape[1]).process, pieces(audio, size)
 
     def stream() -> None:
         for block in blocks:
             process(block)
 
-    return common.least_cpu_s(stream) / SECONDS
+    return common.least_cpu_s(stream, 3) * 16_000 / len(audio)
+
+
+def by_command(audio: np.ndarray, config: Config, *flags: str, piped: bool = False) -> float:
+    """A long run less a short one, which leaves the start-up out."""
+    Path("config.yaml").write_text(config.to_yaml())
+    flags, costs = ("--config", "config.yaml", "--method", config.method, *flags), []
+    for repeats in (1, 1 + REPEATS):
+        soundfile.write(path := Path("in.wav"), np.tile(audio, (repeats, 1)), 16_000)
+        ends = ("-", "-") if piped else (path, "out.wav")
+        costs.append(min(command("process", *ends, *flags, stdin=path if piped else None)[0] for _ in range(2)))
+    return (costs[1] - costs[0]) * 16_000 / (REPEATS * len(audio))
 
 
 def interfaces() -> None:
-    scene, rows, sizes = two_talkers(circle(4), 16_000, SECONDS, seed=SEED), [], (16, 64, 512, 4096)
-    short, long, whole = saved(scene, 1), saved(scene, 601), np.tile(scene.mixture, (10, 1))
-    for method in BUILT_IN:
-        config, options = (
-            config_for(scene, method=method),
-            ("--array", "array.yaml", "--azimuth", scene.azimuth_deg, "--method", method),
-        )
-        costs = [in_blocks(scene, method, size) for size in sizes]
-        costs.append(common.least_cpu_s(lambda config=config: separate(whole, 16_000, config), 3) / (10 * SECONDS))
-        for piped in (False, True):
-            runs = [
-                min(
-                    command(
-                        "process",
-                        *(("-", "-") if piped else (path, "out.wav")),
-                        *options,
-                        stdin=path if piped else None,
-                    )[0]
-                    for _ in range(3)
-                )
-                for path in (short, long)
-            ]
-            costs.append((runs[1] - runs[0]) / 600)
-        live = pace(scene.mixture, scene.rate_hz, config, 512, 3)
-        costs.append(live.callback_us.median / live.deadline_us)
-        rows.append(
-            [method, f"{(bare := kernel(scene, method=method)):.4f}", *(f"{cost / bare:.2f}" for cost in costs)]
-        )
-    common.table(
-        ["Method", "Kernel", *(f"Blocks of {size}" for size in sizes), "separate", "File", "Pipe", "Live, 512"], rows
-    )
+    told, rows = Config(array=circle(4), azimuth_deg=70), []
+    for label, settings in FEATURES.items():
+        config = told.replace(**settings)
+        audio = np.tile(sound_for(config, 16_000), (5, 1))
+        bare, live = in_blocks(audio, config, len(audio)), pace(audio, 16_000, config, 512, 2)
+        costs = [
+            *(in_blocks(audio, config, size) for size in (16, 64, 512)),
+            common.least_cpu_s(functools.partial(separate, np.tile(audio, (3, 1)), 16_000, config), 2)
+            * 16_000
+            / (3 * len(audio)),
+            *(by_command(audio, config, piped=piped) for piped in (False, True)),
+            live.callback_us.median / live.deadline_us,
+        ]
+        rows.append([label, f"{bare:.4f}", *(f"{cost / bare:.2f}" for cost in costs)])
+    common.table(["Feature", "Kernel", "Blocks of 16", "64", "512", "`separate`", "File", "Pipe", "Live, 512"], rows)
+    audio, everyone = np.tile(sound_for(told, 16_000), (5, 1)), told.replace(azimuth_deg=None)
+    in_python = common.least_cpu_s(lambda: separate_all(audio, 16_000, everyone), 2) * 16_000 / len(audio)
+    costs = in_python, by_command(audio, everyone, "--all-talkers")
+    common.table(["All talkers, two of them", "`separate_all`", "File"], [["Cost", *(f"{cost:.4f}" for cost in costs)]])
 
 
 def axes() -> None:

@@ -1,7 +1,7 @@
 """Compile a kernel that another calls as a part of its caller, with no machine code of its own.
 
 Numba would optimise it and make code for it alone, then again within each caller, and each caller's caller. Doing so
-once, at the top, saves a third of the time that a first run waits.
+once, at the top, shortens the wait of a first run.
 """
 
 import functools
