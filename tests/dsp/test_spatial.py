@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from scenes import RATE, apart, circle, config_for, level_db, line, noise, scene, separated
@@ -76,8 +78,9 @@ def test_each_bin_gets_the_direction_of_a_full_srp_phat_search(pipeline):
     heard, low = as_complex(state.frame.spectra), slice(16, 90)  # below aliasing
     vectors = steering.responses(layout.array, unit_vectors(azimuths, 0), layout.timing.frequency_hz)
     expected = azimuths[np.abs(np.einsum("dmk,mk->dk", vectors.conj(), heard / np.abs(heard))).argmax(0)]
-    localise(state.spatial.localiser, state.levels, state.spatial.mixture.prior, 0.0, 15.0)  # the other high bins
-    assert np.percentile(apart(state.spatial.localiser.bearing[low], expected[low]), 90) < 2
+    localiser = copy.deepcopy(state.spatial.localiser)  # other tests share the pipeline
+    localise(localiser, state.levels, state.spatial.mixture.prior, 0.0, 15.0)  # the other high bins
+    assert np.percentile(apart(localiser.bearing[low], expected[low]), 90) < 2
 
 
 def test_the_mask_is_the_posterior_and_the_beam_is_distortionless(pipeline):
