@@ -11,7 +11,7 @@ from rtsep.parsing.storage import read_text
 
 MOST_LINES, MOST_COLUMNS = 5_000, 200
 
-_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+\u2212]?(\d+(\.\d*|,\d+)?|[.,]\d+)([eE][-+]?\d+)?")
 _COMMENT = r"#(?!N/A|[A-Z/0]+[!?])"  # but not a spreadsheet's error, such as #DIV/0!
 _NAME = re.compile(r"(?<![a-z])([xyzlr]|left|right|freq[a-z]*)(?![a-z])")  # of a column that some table has
 _UNIT = re.compile(r"[(\[]?(in )?([cm]?m|(centi|milli)?met(re|er)s?|k?hz|db[a-z ]*)?[)\]]?")

@@ -138,6 +138,11 @@ def test_a_huge_table_is_refused(tmp_path, name, text, message):
         load_array(tmp_path / name)
 
 
+def test_whole_numbers_may_have_a_space_after_each_comma(tmp_path):
+    (tmp_path / "a.csv").write_text("x_mm, y_mm, z_mm\n-32, 0, 0\n0, 32, 0\n")
+    np.testing.assert_allclose(load_array(tmp_path / "a.csv").positions, [[-0.032, 0, 0], [0, 0.032, 0]])
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
