@@ -8,6 +8,7 @@ import re
 import struct
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,26 +19,37 @@ from rtsep.files.audio import read_audio, write_audio
 RATE_HZ = 16_000
 SOUNDFONT = "/usr/share/sounds/sf2/FluidR3_GM.sf2"
 SAMPLES, PROMPTS = Path("/usr/share/sonic-pi/samples"), Path("/usr/share/asterisk/sounds")
-PIECES, PIECE_S, TICKS_PER_S = 160, 15, 960
+PIECES, PIECE_S, TICKS_PER_S = 400, 15, 960
 INSTRUMENTS = sorted(set(range(112)) - {52, 53, 54, 85, 91, 94})  # of General MIDI, less those that are voices
 ENSEMBLES = (INSTRUMENTS, range(8), range(24, 40), range(40, 52), range(56, 80))  # any, keys, guitars, strings, winds
 DRUMS = 9  # the channel
+VIBRATO, EXPRESSION, REVERB = 1, 11, 91  # MIDI controllers
 SCALE = (0, 2, 4, 5, 7, 9, 11)
+
+
+def expression(rng: np.random.Generator, channel: int) -> Iterator[tuple[float, bytes]]:
+    """A part's vibrato and hall, and its swells."""
+    yield 0.0, bytes([0xB0 + channel, VIBRATO, rng.choice([0, 0, 30, 70])])
+    yield 0.0, bytes([0xB0 + channel, REVERB, rng.integers(128)])
+    times_s, knots = np.arange(0, PIECE_S, 0.05), rng.integers(rng.choice([50, 110]), 128, rng.integers(4, 40))
+    for time_s, level in zip(times_s, np.interp(times_s, np.linspace(0, PIECE_S, knots.size), knots), strict=True):
+        yield time_s, bytes([0xB0 + channel, EXPRESSION, int(level)])
 
 
 def compose(rng: np.random.Generator) -> list[tuple[float, bytes]]:
     """Timed MIDI messages: a few parts that wander over one scale."""
     beat_s, key, ensemble = rng.uniform(0.12, 0.6), rng.integers(12), ENSEMBLES[rng.integers(len(ENSEMBLES))]
-    events = []
-    for channel in [*range(rng.integers(1, 6)), *[DRUMS] * (rng.random() < 0.35)]:
+    events, shortest = [], rng.choice([0.4, 0.7, 0.98])  # of a note's length: from staccato to legato
+    for channel in [*range(rng.integers(1, 7)), *[DRUMS] * (rng.random() < 0.3)]:
         events.append((0.0, bytes([0xC0 + channel, 0 if channel == DRUMS else rng.choice(ensemble)])))
+        events.extend(expression(rng, channel))
         time_s, degree, chord = 0.0, rng.integers(20, 46), [0, 2, 4][: rng.choice([1, 1, 2, 3])]
         while time_s < PIECE_S:
             length_s, degree = beat_s * rng.choice([1, 1, 2, 2, 4]), np.clip(degree + rng.integers(-2, 3), 18, 50)
             notes = [key + 12 * ((degree + step) // 7) + SCALE[(degree + step) % 7] for step in chord]
             for note in [rng.choice([36, 38, 42, 42, 46, 51])] if channel == DRUMS else notes * (rng.random() < 0.92):
                 events.append((time_s + 0.001, bytes([0x90 + channel, note, rng.integers(60, 115)])))
-                events.append((time_s + length_s * rng.uniform(0.7, 1), bytes([0x80 + channel, note, 0])))
+                events.append((time_s + length_s * rng.uniform(shortest, 1), bytes([0x80 + channel, note, 0])))
             time_s += length_s
     return sorted(events)
 

@@ -45,6 +45,7 @@ def command() -> None:
     type=click.IntRange(1),
     help=f"By default as many as the shipped model had, or {FINE_TUNING_STEPS} to fine-tune.",
 )
+@click.option("--learning-rate", type=click.FloatRange(1e-6, 0.1), help="At its peak. By default, lower to fine-tune.")
 @click.option("--threads", type=click.IntRange(1), help="By default, PyTorch's choice.")
 def learned(
     speech: tuple[Path, ...],
@@ -58,6 +59,7 @@ def learned(
     array: str | None,
     start_from: Path | None,
     steps: int | None,
+    learning_rate: float | None,
     threads: int | None,
 ) -> None:
     """The network of the default method. Run the same command again to carry on from its checkpoint."""
@@ -89,7 +91,16 @@ def learned(
     responses = audio_files(rooms) if rooms else []
     training, validation = (World(Sounds(voices, noises), heads, responses, own) for voices in split_speakers(speech))
     steps = steps or (FINE_TUNING_STEPS if weights else SHIPPED_STEPS[kind])
-    job = Job(kind=kind, training=training, validation=validation, out=out, steps=steps, seed=seed, start_from=weights)
+    job = Job(
+        kind=kind,
+        training=training,
+        validation=validation,
+        out=out,
+        steps=steps,
+        seed=seed,
+        start_from=weights,
+        learning_rate=learning_rate,
+    )
 
     def report(step: int, losses: dict[str, float]) -> None:
         click.echo(

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rtsep.config import Config
 
 FORMAT_VERSION = 2
-INPUTS_SINCE_FORMAT_1 = {"learned": 3, "learned-mono": 2}  # that the networks have gained, after all the others
+INPUTS_SINCE_FORMAT_1 = {"learned": 7, "learned-mono": 2}  # that the networks have gained, after all the others
 SHIPPED = Path(__file__).parents[1] / "models"
 LARGEST_BYTES = 64 << 20
 _DAMAGE = KeyError, IndexError, TypeError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error

@@ -1,10 +1,8 @@
 """Train the mask network on a rolling pool of scenes, each recorded with the network as it then was."""
 
-import collections
 import copy
 import ctypes
 import logging
-import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,24 +16,31 @@ from rtsep.dsp.windows import BINS, plan
 from rtsep.errors import InputError
 from rtsep.methods.learned.features import WIDTH
 from rtsep.methods.learned.method import INPUTS, shapes_of
+from rtsep.methods.learned.network import LINES, Size, line_of_each_bin
+from rtsep.methods.learned.voice_features import VOICE_FEATURES
 from rtsep.methods.models import Arrays, kind_of, read_model, save_model
 from rtsep.parsing.storage import replacing
 from rtsep.training.loss import losses
 from rtsep.training.muon import Muon
 from rtsep.training.network import MARGIN, MaskNetwork, export, restore
+from rtsep.training.pool import Pool
 from rtsep.training.recording import Clip, record
 from rtsep.training.scenes import EXAMPLES, World
 from rtsep.training.shaping import RATE_HZ, Rng, by_chance
 
-# Channels of a bin, width of a band, its context, and width of the full-band LSTM.
-SIZES = {"learned": (16, 32, 8, 64), "learned-everyone": (16, 32, 8, 64), "learned-mono": (16, 48, 8, 128)}
-LATENCIES_MS = {32: 0.46, 16: 0.05, 8: 0.2, 5: 0.22, 4: 0.04, 2: 0.03}
-BATCH_CLIPS, POOL_CLIPS, CLIPS_PER_SCENE = 6, 1000, 8
-STEPS_PER_SCENE = {"learned": 6, "learned-everyone": 6, "learned-mono": 4}
-AVERAGED_STEPS = 400  # the model is a running mean of the weights, so it is usable at any point of a long run
-VALIDATION_SCENES = 24
-REPORT_STEPS = 250
-LEARNING_RATE, WARM_STEPS, DECAY_SHARE = 4e-3, 100, 0.6
+SIZES = {
+    "learned": Size(lines=LINES, channels=24, width=48, context=16, wide=64),
+    "learned-everyone": Size(lines=BINS, channels=16, width=32, context=8, wide=64),
+    "learned-mono": Size(lines=LINES, channels=24, width=64, context=16, wide=128),
+}
+LATENCIES_MS = {32: 0.46, 16: 0.04, 8: 0.17, 5: 0.26, 4: 0.04, 2: 0.03}
+BATCH_CLIPS = 6
+POOL_CLIPS = {"learned": 3600, "learned-everyone": 2000, "learned-mono": 6000}  # about 8 GB
+FIRST_POOL_CLIPS, POOL_GROWTH = 32, 6  # clips a step, so that a short run records little
+AVERAGED_STEPS = 1000  # the model is a running mean of the weights, so it is usable at any point of a long run
+VALIDATION_SCENES = 48
+SAVE_STEPS, REPORT_STEPS = 250, 3000
+LEARNING_RATE, WARM_STEPS, DECAY_SHARE = 4e-3, 100, 0.8
 FINE_TUNING_RATE = 6e-4  # more undoes the end of the earlier training, which then takes thousands of steps to redo
 NARROWBAND_SHARE = 0.03  # of batches, which are cut to 4 kHz as an 8 kHz stream would be
 
@@ -49,6 +54,7 @@ class Job:
     steps: int
     seed: int = 0
     start_from: Arrays | None = None
+    learning_rate: float | None = None  # at its peak
 
     @property
     def checkpoint(self) -> Path:
@@ -56,11 +62,14 @@ class Job:
 
 
 def starting_weights(path: Path, kind: str) -> Arrays:
-    """The network for everyone may start from the one for a told talker, with which it shares its first inputs."""
+    """The network for everyone may start from the one for a told talker, with which it shares most inputs."""
     if (kind_of(path), kind) != ("learned", "learned-everyone"):
         return read_model(path, kind, shapes_of(kind))
     arrays = read_model(path, "learned", shapes_of("learned"))
-    return {**arrays, "describe": np.pad(arrays["describe"][:WIDTH], ((0, INPUTS[kind] - WIDTH), (0, 0)))}
+    describe = np.zeros((INPUTS[kind], arrays["describe"].shape[1]), np.float32)
+    for shared in (slice(WIDTH), slice(-VOICE_FEATURES, None)):
+        describe[shared] = arrays["describe"][shared]
+    return {**arrays, "describe": describe}
 
 
 def _keep_freed_memory() -> None:
@@ -75,7 +84,7 @@ class Trainer:
     def __init__(self, job: Job) -> None:
         torch.manual_seed(job.seed)
         self.job, self.step = job, 0
-        self.network = restore(job.start_from) if job.start_from else MaskNetwork(INPUTS[job.kind], *SIZES[job.kind])
+        self.network = restore(job.start_from) if job.start_from else MaskNetwork(INPUTS[job.kind], SIZES[job.kind])
         self.averaged = copy.deepcopy(self.network).requires_grad_(False)
         self.dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
         hidden = [value for value in self.network.parameters() if value.ndim == 2 and min(value.shape) > 3]
@@ -84,7 +93,9 @@ class Trainer:
             Muon(hidden),
             torch.optim.AdamW(others, weight_decay=0.0),
         ]
-        self.pool: collections.deque[tuple[int, Clip]] = collections.deque(maxlen=POOL_CLIPS)
+        self.pool = Pool()
+        self.lines = line_of_each_bin(self.network.size.lines)
+        self.to_bins = torch.eye(self.network.size.lines, dtype=self.dtype)[:, self.lines]  # quicker than indexing
 
     def resume(self) -> None:
         saved = torch.load(self.job.checkpoint, weights_only=True)
@@ -115,30 +126,26 @@ class Trainer:
         )
         inputs = inputs.to(self.dtype)
         if narrow:
-            features[:, :, MARGIN + BINS // 2 :] = inputs[..., BINS // 2 :] = ideal_mask[..., BINS // 2 :] = 0
+            features[:, :, MARGIN + self.lines[BINS // 2] :] = 0
+            inputs[..., BINS // 2 :] = ideal_mask[..., BINS // 2 :] = 0
             spectrum = torch.fft.rfft(wanted)
             wanted = torch.fft.irfft(spectrum[:, : spectrum.shape[1] // 2], wanted.shape[1])
         cast = {name: value.to(self.dtype) for name, value in network.named_parameters()}
         logits = torch.func.functional_call(network, cast, (features, state))[0]
-        return losses(logits.permute(1, 0, 3, 2).contiguous(), inputs, ideal_mask, wanted, plan(RATE_HZ, latency_ms))
+        by_bin = logits.permute(1, 0, 3, 2).contiguous() @ self.to_bins
+        return losses(by_bin, inputs, ideal_mask, wanted, plan(RATE_HZ, latency_ms))
 
     def advance(self, rng: Rng) -> float:
-        wanted = max(
-            len(self.pool) + (self.step % STEPS_PER_SCENE[self.job.kind] == 0), min(POOL_CLIPS, 64 + self.step) // 4
-        )
-        for _ in range(math.ceil((wanted - len(self.pool)) / CLIPS_PER_SCENE)):  # one now and then; more after a resume
+        while len(self.pool) < min(POOL_CLIPS[self.job.kind], FIRST_POOL_CLIPS + POOL_GROWTH * self.step):
             latency_ms = by_chance(rng, LATENCIES_MS)
-            self.pool.extend((latency_ms, clip) for clip in self._scene(rng, self.job.training, latency_ms))
-        latency_ms = self.pool[rng.integers(len(self.pool))][0]
-        alike = [clip for latency, clip in self.pool if latency == latency_ms]
-        clips = [alike[index] for index in rng.choice(len(alike), BATCH_CLIPS, replace=len(alike) < BATCH_CLIPS)]
+            self.pool.add(latency_ms, self._scene(rng, self.job.training, latency_ms))
+        latency_ms, clips = self.pool.draw(rng, BATCH_CLIPS)
         loss = self._losses(self.network, clips, latency_ms, rng.random() < NARROWBAND_SHARE)["total"]
         self.network.zero_grad()
         loss.backward()
         self.step += 1
-        left = (1 - self.step / self.job.steps) / DECAY_SHARE
-        peak = FINE_TUNING_RATE if self.job.start_from else LEARNING_RATE
-        rate = peak * min(self.step / WARM_STEPS, 1, max(left**2, 0.003))
+        peak = self.job.learning_rate or (FINE_TUNING_RATE if self.job.start_from else LEARNING_RATE)
+        rate = peak * min(self.step / WARM_STEPS, 1, (1 - (self.step - 1) / self.job.steps) / DECAY_SHARE)
         if torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
             for optimiser in self.optimisers:
                 optimiser.param_groups[0]["lr"] = rate
@@ -170,9 +177,9 @@ def train(job: Job, on_step: Callable[[int], None], on_report: Callable[[int, di
     while trainer.step < job.steps:
         recent.append(trainer.advance(rng))
         on_step(trainer.step)
-        if trainer.step % REPORT_STEPS == 0 or trainer.step == job.steps:
+        if trainer.step % SAVE_STEPS == 0 or trainer.step == job.steps:
             trainer.save()
-        if trainer.step % (6 * REPORT_STEPS) == 0 or trainer.step == job.steps:
+        if trainer.step % REPORT_STEPS == 0 or trainer.step == job.steps:
             on_report(trainer.step, {"training": float(np.mean(recent)), **trainer.validate()})
             recent.clear()
     job.checkpoint.unlink(missing_ok=True)

@@ -8,7 +8,7 @@ import scipy.fft
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from rtsep.config import Config
 from rtsep.dsp.method_frame import beamform
@@ -16,7 +16,7 @@ from rtsep.dsp.reverberation import LOW_BINS
 from rtsep.dsp.windows import BINS, Timing, windows
 from rtsep.lab.rooms import Signals
 from rtsep.methods.learned.method import make_learned
-from rtsep.methods.learned.network import BANDS, Network
+from rtsep.methods.learned.network import Network
 from rtsep.methods.models import Arrays
 from rtsep.processor import Processor
 from rtsep.training.network import MARGIN, State
@@ -27,7 +27,7 @@ CLIP_FRAMES = 152
 
 
 class Clip(NamedTuple):
-    features: Tensor  # (frames, BINS + 2 * MARGIN, inputs)
+    features: Tensor  # (frames, lines + 2 * MARGIN, inputs)
     state: State  # as the frames before left it
     ideal_mask: Tensor  # (frames, BINS)
     inputs: Tensor  # (frames, hops per frame, 2, 2, BINS) the beam, then the reference microphone
@@ -48,7 +48,7 @@ def _state_of(network: Network) -> State:
         torch.tensor(network.wide[None, wide:-1]),
         torch.tensor(network.wide_cell[None]),
         torch.tensor(network.band[-width - 1 : -1].T),
-        torch.tensor(network.band_cell.reshape(-1, BANDS).T),
+        torch.tensor(network.band_cell.reshape(width, -1).T),
     )
 
 
@@ -79,7 +79,7 @@ def record(example: Example, latency_ms: float, kind: str, weights: Arrays, rng:
     )
     beam, spectra = engine.pipeline.frame.weights[output : output + 1], engine.pipeline.analysis.spectra
     references, out = engine.pipeline.frame.references, np.zeros((hop, processor.outputs), np.float32)
-    features = np.zeros((CLIP_FRAMES, *estimator.features.shape), np.float32)
+    features = np.zeros((CLIP_FRAMES, *estimator.network.lines.shape), np.float32)
     inputs = np.zeros((CLIP_FRAMES, hops, 2, 2, BINS), np.float32)
     heard = np.zeros((CLIP_FRAMES, processor.outputs, 2, BINS), np.float32)
     late = engine.pipeline.reverberation.late
@@ -94,15 +94,13 @@ def record(example: Example, latency_ms: float, kind: str, weights: Arrays, rng:
                 spectra[:, :, :LOW_BINS] -= late
                 beamform(beam, spectra, inputs[frame, n, :1])
                 if n == 0:
-                    features[frame], heard[frame] = estimator.features, spectra[references]
-        padded = torch.zeros(CLIP_FRAMES, BINS + 2 * MARGIN, features.shape[1], dtype=torch.half)
-        padded[:, MARGIN:-MARGIN] = torch.from_numpy(features).transpose(1, 2)
+                    features[frame], heard[frame] = estimator.network.lines, spectra[references]
         clip = Clip(
-            features=padded,
+            features=nn.functional.pad(torch.from_numpy(features).half().transpose(1, 2), (0, 0, MARGIN, MARGIN)),
             state=state,
             ideal_mask=_ideal_mask(wanted_spectra[:, index * CLIP_FRAMES : (index + 1) * CLIP_FRAMES], heard),
             inputs=torch.from_numpy(inputs[:, :, 1:] if kind == "learned-mono" else inputs).clamp(-6e4, 6e4).half(),
-            wanted=wanted[index * length : (index + 1) * length],
+            wanted=wanted[index * length : (index + 1) * length].clone(),
         )
         clips.append(clip)
     return clips

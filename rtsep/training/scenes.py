@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import soxr
 
 from rtsep.arrays import steering
 from rtsep.arrays.geometry import ONE_MICROPHONE, MicArray
 from rtsep.dsp.angles import turn
 from rtsep.lab.acoustics import Stay, below, play, rms
 from rtsep.lab.rooms import DiffuseField, FastRoom, Place, Room, Signals
-from rtsep.training.setups import AnyOfTheRooms, mismatch, random_array, random_box, random_place, spoil
-from rtsep.training.shaping import RATE_HZ, Rng, Sound, by_chance, colour, high_pass
+from rtsep.training.setups import AnyOfTheRooms, loudspeaker, mismatch, random_array, random_box, random_place, spoil
+from rtsep.training.shaping import RATE_HZ, Rng, Sound, by_chance, colour
 from rtsep.training.sounds import Sounds
 
 SECONDS = 10
@@ -22,6 +21,7 @@ EARLY_S, EARLY_IF_QUIET_S, QUIET_SNR_DB = (0.022, 0.044), (0.045, 0.06), 25.0  #
 CLEAR_OF_SECTOR_DEG = 9.0  # between a sector's edge and the nearest unwanted talker
 SOFT_EDGE_DEG = 20.0  # on a head, a talker fades out over this much beyond the sector
 ECHO_SHARE = 0.2
+LISTENING_SHARE = 0.5  # of calls, in which the near end mostly listens, so that the echo is all there is to hear
 
 
 class World(NamedTuple):
@@ -50,6 +50,7 @@ class Scenery:
         self.box, self.field = random_box(rng, longest_t60_s), DiffuseField(real, RATE_HZ)
         self.room: Room = FastRoom(self.box, real, self.field, RATE_HZ, rng, damping=rng.uniform(1, 1.8))
         self.highest_deg = 50 if len(self.grid.elevations_deg) > 1 and rng.random() < 0.4 else 12
+        self.has_echo = rng.random() < ECHO_SHARE
         self.mixture = np.zeros((array.mics, SAMPLES), np.float32)
         self.early = np.zeros((len(self.references), SAMPLES), np.float32)
 
@@ -95,14 +96,8 @@ class Scenery:
         played = self.sounds.speech(rng, SAMPLES) if rng.random() < 0.85 else self.sounds.recorded(rng, SAMPLES)
         if rng.random() < 0.4:
             played = played * np.repeat(rng.random(5) < 0.6, SAMPLES // 5)
-        knee = np.float32((np.abs(played).max() + 1e-9) * 2 ** rng.uniform(-2, 2))
-        sound = knee * np.tanh(played / knee)
-        sound += np.float32(rng.uniform(0, 0.3) * (rng.random() < 0.3)) * np.abs(sound)
-        sound = colour(rng, high_pass(sound, rng.uniform(80, 400)), 4)
-        if rng.random() < 0.3:
-            sound = soxr.resample(sound, RATE_HZ, RATE_HZ * (1 + rng.uniform(-1.2e-4, 1.2e-4)))
         late_s = rng.uniform(0, 0.25 if rng.random() < 0.5 else 0.03)
-        sound = np.pad(sound, (int(late_s * RATE_HZ), RATE_HZ))[:SAMPLES]
+        sound = np.pad(loudspeaker(rng, played), (int(late_s * RATE_HZ), RATE_HZ))[:SAMPLES]
         least_m, moved_s = 2 ** rng.uniform(-3.5, -1), rng.uniform(3, 8) if rng.random() < 0.2 else SECONDS
         spans = [(0, moved_s), (moved_s - 0.02, SECONDS)][: 1 + (moved_s < SECONDS)]
         stays = [Stay(start_s, end_s, self.place(least_m=least_m)) for start_s, end_s in spans]
@@ -112,7 +107,7 @@ class Scenery:
 
     def finish(self, **settings: Any) -> Example:
         rng, level, playback = self.rng, rms(self.mixture[self.references]), []
-        if rng.random() < ECHO_SHARE:
+        if self.has_echo:
             playback, settings["playback_channels"] = [self._add_echo()], [self.array.width]
         mismatch(rng, self.mixture, self.early, self.references)
         spoil(rng, self.mixture, self.references)
@@ -216,7 +211,11 @@ def mono_example(rng: Rng, world: World) -> Example:
         scene.room = AnyOfTheRooms(rng, world.rooms, 1)
     snr_db = rng.uniform(-6, 10) if rng.random() < 0.75 else rng.uniform(10, 55)
     places = [scene.place(least_m=0.2) for _ in range(1 + (rng.random() < 0.15))]
-    for stays in _turns(rng, places) if len(places) > 1 or rng.random() < 0.1 else [_stays(rng, places[0], 0)]:
+    talkers = _turns(rng, places) if len(places) > 1 or rng.random() < 0.1 else [_stays(rng, places[0], 0)]
+    if scene.has_echo and rng.random() < LISTENING_SHARE:
+        snr_db, answer_s = rng.uniform(10, 45), rng.uniform(2, SECONDS - 1)
+        talkers = [[Stay(answer_s, min(answer_s + rng.uniform(0.5, 4), SECONDS), places[0])]]
+    for stays in talkers:
         scene.add_talker(stays, EARLY_IF_QUIET_S if snr_db > QUIET_SNR_DB else EARLY_S, rng.uniform(-3, 3))
     kinds = [
         world.sounds.noise(rng, SAMPLES) * np.float32(rng.uniform(0.3, 1)) for _ in range(rng.choice([1, 1, 2, 2, 3]))

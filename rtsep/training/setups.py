@@ -1,4 +1,4 @@
-"""Random arrays, rooms and places, and the ways in which real microphones fall short."""
+"""Random arrays, rooms and places, and the ways in which real microphones and loudspeakers fall short."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,6 +7,8 @@ from typing import cast
 
 import numpy as np
 import scipy.fft
+import scipy.ndimage
+import soxr
 
 from rtsep.arrays.geometry import MicArray, spacings
 from rtsep.arrays.heads import SOUND_SPEED, Measured, Sphere, unit_vectors
@@ -14,7 +16,7 @@ from rtsep.files.audio import read_audio
 from rtsep.lab.acoustics import rms
 from rtsep.lab.rooms import Place, Shoebox, Signals
 from rtsep.training import noises
-from rtsep.training.shaping import RATE_HZ, Rng, one_of
+from rtsep.training.shaping import RATE_HZ, Rng, Sound, colour, high_pass, one_of, wander
 
 
 def _free_array(rng: Rng) -> MicArray:
@@ -118,6 +120,23 @@ def mismatch(rng: Rng, mixture: Signals, early: Signals, references: list[int]) 
     curves = np.repeat(curves, size // 2 // 256 + 1, axis=1)[:, : size // 2 + 1]
     for signals, rows in ((mixture, slice(None)), (early, references)):
         signals[:] = scipy.fft.irfft(scipy.fft.rfft(signals) * curves[rows], size)
+
+
+def loudspeaker(rng: Rng, played: Sound) -> Sound:
+    """What comes out of one that saturates, and may also compress, waver and drift."""
+    knee = np.float32((np.abs(played).max() + 1e-9) * 2 ** rng.uniform(-2.5, 2))
+    sound = knee * np.tanh(played / knee)
+    sound += np.float32(rng.uniform(0, 0.3) * (rng.random() < 0.3)) * np.abs(sound)
+    if rng.random() < 0.4:
+        envelope = scipy.ndimage.uniform_filter1d(np.abs(sound), int(RATE_HZ * 2 ** rng.uniform(-7, -2)))
+        threshold = np.float32(rms(sound) * 2 ** rng.uniform(-1.5, 1.5))
+        sound *= np.maximum(envelope / threshold, 1) ** -np.float32(rng.uniform(0.2, 0.9))
+    if rng.random() < 0.3:
+        sound *= np.exp(np.float32(rng.uniform(0, 0.25)) * wander(rng, sound.size, 2 ** rng.uniform(0, 5)))
+    sound = colour(rng, high_pass(sound, rng.uniform(80, 400)), 4)
+    if rng.random() < 0.4:
+        return soxr.resample(sound, RATE_HZ, RATE_HZ * (1 + rng.uniform(-1.2e-4, 1.2e-4)))
+    return sound
 
 
 def spoil(rng: Rng, mixture: Signals, references: list[int]) -> None:

@@ -17,7 +17,7 @@ from rtsep.training.shaping import RATE_HZ, Rng, Sound, by_chance, colour, high_
 from rtsep.training.voices import revoice
 
 HELD_OUT = 20  # one speaker in this many is kept for validation
-REVOICED_SHARE = 0.09  # of speech, which becomes whispers, song, screams or laughter
+REVOICED_SHARE = 0.09  # of speech, which becomes whispers, song, screams, crying or laughter
 LOWEST_VOICE_HZ = 75.0  # what recordings hold below a voice is rumble and hum, which must not be learnt as speech
 
 
@@ -78,8 +78,8 @@ class Sounds:
         return colour(rng, high_pass(voice, LOWEST_VOICE_HZ), 2.5, rng.normal(0, 0.8))
 
     def babble(self, rng: Rng, samples: int, voices: int) -> Sound:
-        stretches = (self._voice(rng, samples, 1) for _ in range(voices))
-        return np.sum([voice / np.float32(rms(voice)) for voice in stretches], axis=0)
+        stretches, spread = (self._voice(rng, samples, 1) for _ in range(voices)), rng.uniform(0, 0.3)
+        return np.sum([voice * np.float32(rng.lognormal(0, spread) / rms(voice)) for voice in stretches], axis=0)
 
     def recorded(self, rng: Rng, samples: int) -> Sound:
         if not self._collections:

@@ -1,5 +1,6 @@
-"""Whispers, song, screams and laughter, made by giving the spectral envelope of speech a new excitation and rhythm."""
+"""Whispers, song, screams, crying and laughter, made by giving the envelope of speech a new excitation and rhythm."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ class Utterance(NamedTuple):
     pitch_hz: Sound
     voicing: Sound  # amplitude of the harmonics
     breath: Sound  # and of the noise
+    formant_scale: float = 1.0  # larger for a smaller throat
 
 
 def _spectra(sound: Sound) -> NDArray[np.complex64]:
@@ -71,6 +73,14 @@ def _screamed(rng: Rng) -> Utterance:
     return Utterance(2**octaves, voicing, voicing * rng.uniform(0.05, 0.6))
 
 
+def _cried(rng: Rng) -> Utterance:
+    time_s = _times(rng.uniform(0.3, 1.6))
+    arch = rng.uniform(0.1, 0.5) * (np.sin(np.pi * (time_s / time_s[-1]) ** rng.uniform(0.4, 1)) - 1)
+    octaves = rng.uniform(8.5, 9.4) + arch + rng.uniform(0.01, 0.06) * wander(rng, time_s.size, rng.uniform(8, 40))
+    voicing = _swell(time_s, 0.04, 0.08) * np.exp(rng.uniform(0.1, 0.5) * wander(rng, time_s.size, rng.uniform(5, 80)))
+    return Utterance(2**octaves, voicing, voicing * rng.uniform(0.02, 0.4), formant_scale=rng.uniform(1.4, 2.4))
+
+
 def _laughed(rng: Rng) -> Utterance:
     time_s = _times(rng.uniform(0.6, 1.8))
     phase = (rng.uniform(3.8, 6.5) * time_s + 0.1 * wander(rng, time_s.size, 3)) % 1
@@ -81,9 +91,9 @@ def _laughed(rng: Rng) -> Utterance:
 
 
 def revoice(rng: Rng, speech: Sound) -> Sound:
-    """The whole of `speech` whispered, or with sung, screamed or laughed vowels of its own in among its words."""
+    """The whole of `speech` whispered, or with sung, screamed, cried or laughed vowels of its own among its words."""
     envelopes = _envelopes(speech)
-    utter = by_chance(rng, {None: 0.25, _sung: 0.25, _screamed: 0.25, _laughed: 0.25})
+    utter = by_chance(rng, {None: 0.22, _sung: 0.2, _screamed: 0.18, _cried: 0.2, _laughed: 0.2})
     if utter is None:
         whisper = _filtered(rng.standard_normal(speech.size, np.float32), lambda frames: envelopes)
         return high_pass(whisper, rng.uniform(300, 700))
@@ -93,7 +103,10 @@ def revoice(rng: Rng, speech: Sound) -> Sound:
         harmonics = tone(rng, np.ones(80, np.float32), curves.pitch_hz)
         noise = rng.standard_normal(harmonics.size, np.float32)
         excitation = (curves.voicing * harmonics / rms(harmonics) + curves.breath * noise).astype(np.float32)
-        sound = _filtered(excitation, lambda frames, at=vowel: np.linspace(envelopes[at], envelopes[at + 4], frames))  # type: ignore[misc]
+        first, last = envelopes[[vowel, vowel + 4]][
+            :, (np.arange(envelopes.shape[1]) / curves.formant_scale).astype(int)
+        ]
+        sound = _filtered(excitation, functools.partial(np.linspace, first, last))
         place = out[start : start + sound.size + RATE_HZ // 10]
         place[:] = 0
         place[: sound.size] = sound[: place.size] * np.float32(rms(speech) / rms(sound) * rng.uniform(0.8, 2.5))

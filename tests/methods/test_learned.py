@@ -14,9 +14,10 @@ from rtsep.runtime.jit import aligned, zeros
 from rtsep.runtime.lanes import LANES
 
 
-def test_the_network_matches_what_pytorch_gave():
+@pytest.mark.parametrize("lines", [128, 256])
+def test_the_network_matches_what_pytorch_gave(lines):
     """training/make_fixture.py wrote the file."""
-    stored = dict(np.load(Path(__file__).parents[1] / "training/pytorch_network.npz"))
+    stored = dict(np.load(Path(__file__).parents[1] / f"training/pytorch_network_{lines}.npz"))
     features, expected = np.random.default_rng(0).normal(size=(30, 256, 5)), stored.pop("outputs")
     network = make_network(stored)
     for frame in features:

@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import rtsep
 from rtsep.lab.demo import VOICES
 from rtsep.methods.models import SHIPPED, save_model, shipped_model
 from rtsep.training.gmm import train_gmm
+from rtsep.training.pool import USES, Pool
 from rtsep.training.rvm import fit_machine
 from rtsep.training.scenes import World, everyone_example, mono_example, one_talker_example
 from rtsep.training.sounds import Sounds
@@ -41,6 +43,18 @@ def test_training_scenes_are_seeded_and_hold_their_target(make):
         np.testing.assert_array_equal(first.heard, second.heard)
         assert np.isfinite(first.heard).all()
         assert (first.heard @ first.early[0]).max() >= 0.5 * np.sum(first.early[0] ** 2)
+
+
+def test_the_pool_gives_each_clip_equally_often_and_never_mixes_latencies():
+    pool, rng, drawn = Pool(), np.random.default_rng(0), []
+    for latency_ms, count in {32: 20, 5: 9, 2: 1}.items():
+        pool.add(latency_ms, [(latency_ms, n) for n in range(count)])
+    while len(pool):
+        latency_ms, clips = pool.draw(rng, 6)
+        assert {clip[0] for clip in clips} == {latency_ms}
+        assert len(set(clips)) == len(clips) <= 6
+        drawn += clips
+    assert list(Counter(drawn).values()) == [USES] * 30
 
 
 @pytest.fixture

@@ -18,8 +18,8 @@ LEARNT_FIT, STEERED_FIT, STEERED_PHASE, SURPRISE, BALANCE, AGREEMENT = range(7, 
 FIXED_SHARE, FIXED_FIT, INTERFERER_FIT, DIFFUSE_SHARE, INSIDE, OUTSIDE, POSTERIOR, NEARNESS = range(13, 21)
 CONSTANTS = 21  # four rows: frequency, how few the microphones are, latency, and a bias
 ECHO = 25  # two rows
-WIDTH = 27  # the last for one talker
-IGNORED, UNLOCATED, VOICE = range(27, 30)  # and for everyone, ending in the rows of voice_features.py
+WIDTH = 27  # for one talker
+IGNORED, UNLOCATED = range(27, 29)  # for everyone. Both end with the rows of voice_features.py
 
 NEARNESS_DEG = 15.0
 EDGE = 16  # zeros on either side of the beam, so that every bin has neighbours

@@ -14,7 +14,6 @@ from rtsep.methods.learned.features import (
     IGNORED,
     RECENCY,
     UNLOCATED,
-    VOICE,
     WIDTH,
     describe_beams,
     describe_directions,
@@ -35,8 +34,8 @@ from rtsep.runtime.records import Record
 KEPT_AFTER_MOVE = 0.4  # of the statistics, when the talker has moved: more would keep the beam on their old place
 USUAL_WIDTH_DEG = 15.0
 INPUTS = {
-    "learned": WIDTH + 1,
-    "learned-everyone": VOICE + VOICE_FEATURES,
+    "learned": WIDTH + 1 + VOICE_FEATURES,
+    "learned-everyone": UNLOCATED + 1 + VOICE_FEATURES,
     "learned-mono": mono_features.MONO_FEATURES,
 }
 
@@ -79,9 +78,9 @@ def _estimate_array(learned: "Learned", frame: MethodFrame, stale: bool) -> None
         describe_directions(inputs, frame, beams)
     describe_recency(learned.beam, learned.output_place, inputs[RECENCY])
     describe_echo(inputs[ECHO:], frame)
+    describe_voice(inputs[-VOICE_FEATURES:], learned.beam, learned.voice)
     if frame.now.everyone:
         copy(frame.ignored, inputs[IGNORED])
-        describe_voice(inputs[VOICE:], learned.beam, learned.voice)
     else:
         fill(inputs[WIDTH, :bins], (min(frame.now.width_deg, 55.0) - USUAL_WIDTH_DEG) / 20)
     _drive_beams(estimator, beams, frame, stale)

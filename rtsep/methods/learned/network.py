@@ -1,7 +1,8 @@
 """The mask network. training/network.py holds the same network in PyTorch.
 
-Each bin is described on its own; eight bins, at a stride of four, make a band. One LSTM reads the whole spectrum
-and gives each band its context. A second, shared by all bands, follows each over time. Then back to bins.
+It hears the spectrum as lines, which grow wider with frequency as the ear's bands do. Each line is described on its
+own; eight lines, at a stride of four, make a band. One LSTM reads the whole spectrum and gives each band its context.
+A second, shared by all bands, follows each over time. Then back to lines, and to bins.
 Channels lie along the first axis, and a last row of ones carries each layer's bias.
 """
 
@@ -12,16 +13,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rtsep.dsp.windows import BINS
-from rtsep.runtime.jit import Real1, Real2, kernel, zeros
+from rtsep.runtime.jit import Real1, Real2, Whole1, aligned, kernel, zeros
 from rtsep.runtime.lanes import LANES, copy, maximum, sigmoid, span
 from rtsep.runtime.lstm import step_lstm
 from rtsep.runtime.matrix import NO_FLOOR, Layer, apply_layer, apply_to_vector, make_layers
 from rtsep.runtime.native import shaped
 
 STRIDE = 4
-BANDS = BINS // STRIDE
+LINES = BINS // 2  # a bin each up to 2 kHz, two up to 4 kHz, and then four. A model may instead have one for each bin
+SINGLES, PAIRS, FOURS = LINES // 2, LINES // 4, LINES // 4
 GAIN, MASK, DRY = range(3)
 LARGEST_GAIN = 1.5
+
+
+class Size(NamedTuple):
+    lines: int
+    channels: int  # of a line
+    width: int  # of a band
+    context: int  # that a band gives to the whole spectrum, and gets back
+    wide: int  # cells of the LSTM that reads the whole spectrum
+
+    @property
+    def bands(self) -> int:
+        return self.lines // STRIDE
+
+
+def size_of(arrays: Mapping[str, NDArray[np.floating]]) -> Size:
+    channels, width, context, wide = (arrays[name].shape[1] for name in ("describe", "group", "squeeze", "gather"))
+    lines = BINS if len(arrays["gather"]) > LINES // STRIDE * context + 1 else LINES
+    return Size(lines, channels, width, context, wide)
+
+
+def line_of_each_bin(lines: int) -> NDArray[np.int64]:
+    return np.repeat(np.arange(lines), 1 if lines == BINS else np.repeat([1, 2, 4], [SINGLES, PAIRS, FOURS]))
 
 
 class Weights(NamedTuple):
@@ -40,45 +64,45 @@ class Weights(NamedTuple):
 
 class Network(NamedTuple):
     weights: Weights
-    by_bin: Real2  # (channels, BINS)
-    grouped: Real2  # (2 * STRIDE * channels + 1, BANDS): a band's own bins, then two below and two above
-    by_band: Real2  # (width + 1, BANDS)
-    squeezed: Real1  # (context * BANDS + 1,)
+    lines: Real2  # (inputs, lines) the mean of their bins' features
+    by_line: Real2  # (channels, lines)
+    grouped: Real2  # (2 * STRIDE * channels + 1, bands): a band's own lines, then two below and two above
+    by_band: Real2  # (width + 1, bands)
+    squeezed: Real1  # (context * bands + 1,)
     wide: Real1  # input, hidden state and 1
     wide_gates: Real1
     wide_cell: Real1
-    band: Real2  # (width + context + width + 1, BANDS) input, context, hidden state and 1
+    band: Real2  # (width + context + width + 1, bands) input, context, hidden state and 1
     band_gates: Real2
     band_cell: Real1
-    ungrouped: Real2  # (channels + 1, BINS), bins in the order (offset in band, band)
+    ungrouped: Real2  # (channels + 1, lines), in the order (offset in band, band)
     logits: Real2
+    places: Whole1  # (BINS,) of each bin's line, in that order
     outputs: Real2  # (3, BINS) GAIN, MASK and DRY
 
 
-def shapes_for(inputs: int, channels: int, width: int, context: int, wide: int) -> dict[str, tuple[int, int]]:
-    if min(channels, width, context, wide) < 1 or channels % 8 or width % 8 or context % 8 or wide % 64:
+def expected_shapes(inputs: int, arrays: Mapping[str, NDArray[np.float32]]) -> dict[str, tuple[int, int]]:
+    _, channels, width, context, wide = size = size_of(arrays)
+    if min(size) < 1 or channels % 8 or width % 8 or context % 8 or wide % 64:
         raise ValueError("its layers must be multiples of 8 wide, and the full-band ones of 64")
     return {
         "describe": (inputs, channels),
         "group": (2 * STRIDE * channels + 1, width),
         "squeeze": (width + 1, context),
-        "gather": (context * BANDS + 1, wide),
+        "gather": (context * size.bands + 1, wide),
         "wide_gates": (2 * wide + 1, 4 * wide),
-        "spread": (wide + 1, context * BANDS),
+        "spread": (wide + 1, context * size.bands),
         "band_gates": (2 * width + context + 1, 4 * width),
         "ungroup": (width + 1, STRIDE * channels),
         "head": (channels + 1, 8),
     }
 
 
-def expected_shapes(inputs: int, arrays: Mapping[str, NDArray[np.float32]]) -> dict[str, tuple[int, int]]:
-    return shapes_for(inputs, *(arrays[name].shape[1] for name in ("describe", "group", "squeeze", "gather")))
-
-
 def make_network(arrays: Mapping[str, NDArray[np.floating]]) -> Network:
     matrices = [arrays[name] for name in Weights._fields]
-    weights = Weights(*make_layers(*matrices[:-3], columns=BINS), *make_layers(*matrices[-3:]))
-    channels, width, wide = (arrays[name].shape[1] for name in ("describe", "group", "gather"))
+    lines, channels, width, _, wide = size = size_of(arrays)
+    bands, line = size.bands, line_of_each_bin(lines)
+    weights = Weights(*make_layers(*matrices[:-3], columns=lines), *make_layers(*matrices[-3:]))
 
     def with_ones(rows: int, *columns: int) -> NDArray[np.float32]:
         array = zeros(rows, *columns)
@@ -87,40 +111,55 @@ def make_network(arrays: Mapping[str, NDArray[np.floating]]) -> Network:
 
     return Network(
         weights=weights,
-        by_bin=zeros(channels, BINS),
-        grouped=with_ones(len(arrays["group"]), BANDS),
-        by_band=with_ones(width + 1, BANDS),
+        lines=zeros(len(arrays["describe"]), lines),
+        by_line=zeros(channels, lines),
+        grouped=with_ones(len(arrays["group"]), bands),
+        by_band=with_ones(width + 1, bands),
         squeezed=with_ones(len(arrays["gather"])),
         wide=with_ones(2 * wide + 1),
         wide_gates=zeros(4 * wide),
         wide_cell=zeros(wide),
-        band=with_ones(len(arrays["band_gates"]), BANDS),
-        band_gates=zeros(4 * width, BANDS),
-        band_cell=zeros(width * BANDS),
-        ungrouped=with_ones(channels + 1, BINS),
-        logits=zeros(arrays["head"].shape[1], BINS),
+        band=with_ones(len(arrays["band_gates"]), bands),
+        band_gates=zeros(4 * width, bands),
+        band_cell=zeros(width * bands),
+        ungrouped=with_ones(channels + 1, lines),
+        logits=zeros(arrays["head"].shape[1], lines),
+        places=aligned(line % STRIDE * bands + line // STRIDE, np.int64),
         outputs=zeros(3, BINS),
     )
 
 
 @kernel
-def _group(by_bin: Real2, grouped: Real2) -> None:
-    channels = len(by_bin)
-    own = shaped(grouped, (channels, STRIDE, BANDS))
-    beside = shaped(grouped[channels * STRIDE :], (channels, STRIDE, BANDS))
+def _merge_bins(bins: Real1, lines: Real1) -> None:
+    singles = BINS if lines.size == BINS else SINGLES
+    for start in range(0, singles, LANES):
+        lines[span(start)] = bins[span(start)]
+    if singles < BINS:
+        pairs, fours = shaped(bins[SINGLES:], (PAIRS, 2)), shaped(bins[SINGLES + 2 * PAIRS :], (FOURS, 4))
+        for n in range(PAIRS):
+            lines[SINGLES + n] = (pairs[n, 0] + pairs[n, 1]) * np.float32(0.5)
+        for n in range(FOURS):
+            lines[SINGLES + PAIRS + n] = (fours[n, 0] + fours[n, 1] + fours[n, 2] + fours[n, 3]) * np.float32(0.25)
+
+
+@kernel
+def _group(by_line: Real2, grouped: Real2) -> None:
+    channels, bands = len(by_line), grouped.shape[1]
+    own = shaped(grouped, (channels, STRIDE, bands))
+    beside = shaped(grouped[channels * STRIDE :], (channels, STRIDE, bands))
     for channel in range(channels):
-        bins, out = by_bin[channel], shaped(own[channel], (BINS,))
-        for band in range(BANDS):
+        lines, out = by_line[channel], shaped(own[channel], (STRIDE * bands,))
+        for band in range(bands):
             for offset in range(STRIDE):
-                out[offset * BANDS + band] = bins[band * STRIDE + offset]
+                out[offset * bands + band] = lines[band * STRIDE + offset]
     for channel in range(channels):
         for offset in range(STRIDE):
             below = offset >= STRIDE // 2
-            first = (channel * STRIDE + offset) * BANDS + (-1 if below else 1)
+            first = (channel * STRIDE + offset) * bands + (-1 if below else 1)
             source = shaped(grouped, (grouped.size,))[first:]
-            for start in range(0, BANDS, LANES):
+            for start in range(0, bands, LANES):
                 beside[channel, offset, span(start)] = source[span(start)]
-            beside[channel, offset, 0 if below else BANDS - 1] = 0
+            beside[channel, offset, 0 if below else bands - 1] = 0
 
 
 @kernel
@@ -134,34 +173,35 @@ def _add(first: Real2, second: Real2, rows: int, out: Real2, floor: float) -> No
 def infer(network: Network, features: Real2) -> None:
     """Advance one frame on `features` (inputs, BINS), and fill `outputs`."""
     weights, by_band, band = network.weights, network.by_band, network.band
-    channels, width, wide = len(network.by_bin), len(by_band) - 1, network.wide_cell.size
-    context = weights.squeeze.words.shape[2]
-    apply_layer(weights.describe, features, network.by_bin, 0.0)
-    _group(network.by_bin, network.grouped)
+    channels, width, wide = len(network.by_line), len(by_band) - 1, network.wide_cell.size
+    context, bands = weights.squeeze.words.shape[2], by_band.shape[1]
+    for row in range(len(features)):
+        _merge_bins(features[row], network.lines[row])
+    apply_layer(weights.describe, network.lines, network.by_line, 0.0)
+    _group(network.by_line, network.grouped)
     apply_layer(weights.group, network.grouped, by_band[:width], 0.0)
 
-    apply_layer(weights.squeeze, by_band, shaped(network.squeezed, (context, BANDS)), 0.0)
+    apply_layer(weights.squeeze, by_band, shaped(network.squeezed, (context, bands)), 0.0)
     apply_to_vector(weights.gather, network.squeezed, network.wide[:wide], NO_FLOOR)
     apply_to_vector(weights.wide_gates, network.wide, network.wide_gates, NO_FLOOR)
     step_lstm(network.wide_gates, network.wide_cell, network.wide[wide:])
-    apply_to_vector(weights.spread, network.wide[wide:], shaped(band[width:], (context * BANDS,)), NO_FLOOR)
+    apply_to_vector(weights.spread, network.wide[wide:], shaped(band[width:], (context * bands,)), NO_FLOOR)
 
     hidden = band[width + context :]
-    copy(shaped(by_band, (width * BANDS,)), shaped(band, (band.size,)))
+    copy(shaped(by_band, (width * bands,)), shaped(band, (band.size,)))
     apply_layer(weights.band_gates, band, network.band_gates, NO_FLOOR)
-    step_lstm(shaped(network.band_gates, (4 * width * BANDS,)), network.band_cell, shaped(hidden, (width * BANDS,)))
+    step_lstm(shaped(network.band_gates, (4 * width * bands,)), network.band_cell, shaped(hidden, (width * bands,)))
     _add(by_band, hidden, width, by_band, NO_FLOOR)
 
-    apply_layer(weights.ungroup, by_band, shaped(network.ungrouped, (channels * STRIDE, BANDS)), NO_FLOOR)
+    apply_layer(weights.ungroup, by_band, shaped(network.ungrouped, (channels * STRIDE, bands)), NO_FLOOR)
     _add(network.ungrouped, network.grouped, channels, network.ungrouped, 0.0)
     apply_layer(weights.head, network.ungrouped, network.logits[:4], NO_FLOOR)
     for output in range(len(network.outputs)):
         logits, out = network.logits[output], network.outputs[output]
-        for start in range(0, BINS, LANES):
+        for start in range(0, logits.size, LANES):
             logits[span(start)] = sigmoid(logits[span(start)]) * (LARGEST_GAIN if output == GAIN else 1.0)
-        for index in range(BANDS):
-            for offset in range(STRIDE):
-                out[index * STRIDE + offset] = logits[offset * BANDS + index]
+        for k in range(BINS):
+            out[k] = logits[np.uintp(network.places[k])]
 
 
 @kernel
@@ -171,4 +211,4 @@ def clear(network: Network) -> None:
     network.wide_cell[:] = 0
     network.band_cell[:] = 0
     network.wide[:-1] = 0
-    shaped(network.band[-width - 1 :], (width * BANDS,))[:] = 0
+    shaped(network.band[-width - 1 :], (network.band_cell.size,))[:] = 0
