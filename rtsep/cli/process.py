@@ -78,11 +78,11 @@ def command(
     """
     from rtsep.assembly.build import array_for
     from rtsep.files import processing, recorder
-    from rtsep.files.headroom import headroom_gain, scaled
+    from rtsep.files.headroom import Input
     from rtsep.files.pcm import Format
     from rtsep.files.replay import read_recording
     from rtsep.files.sinks import check_replaceable
-    from rtsep.files.sources import PIPE, open_source
+    from rtsep.files.sources import PIPE
 
     paths, out, replay = [Path(name) for name in names[:-1] or names], Path(names[-1]), None
     if len(names) < 2 and not remote.wanted:
@@ -112,18 +112,11 @@ def command(
         check_writable(*(path for path in (out, tracks) if path and path != PIPE))
         check_replaceable(out, overwrite)
         format = Format(raw, rate_hz, channels or array_for(config).width) if raw and rate_hz else None
+        recording = Input(paths, config, format, as_recorded=bool(replay))
         try:
-            with open_source(paths, format) as source, progress(source.name, source.frames) as advance:
-                gain = 1.0 if replay else headroom_gain(paths, source, config)
+            with recording.open() as source, progress(source.name, source.frames) as advance:
                 processing.process_source(
-                    scaled(source, gain),
-                    out,
-                    config,
-                    advance,
-                    tracks=tracks,
-                    raw=bool(raw),
-                    replay=replay,
-                    stages=stages,
+                    source, out, config, advance, tracks=tracks, raw=bool(raw), replay=replay, stages=stages
                 )
         except BrokenPipeError:  # the reader has what it wanted; Python would complain again as it flushes at exit
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

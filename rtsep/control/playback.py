@@ -12,10 +12,10 @@ import numpy as np
 
 from rtsep.config import Config
 from rtsep.errors import InputError
-from rtsep.files.headroom import headroom_gain, scaled
+from rtsep.files.headroom import Input
 from rtsep.files.recorder import Recorder
 from rtsep.files.replay import Change, Replay, replaying
-from rtsep.files.sources import is_pipe, open_source
+from rtsep.files.sources import is_pipe
 from rtsep.processor import Audio, Processor
 
 BLOCK_S, HELD_BLOCKS = 0.02, 25
@@ -33,19 +33,19 @@ class Playback:
     ) -> None:
         if any(map(is_pipe, paths)):
             raise InputError("--ui plays its input round and round, so it needs a file, not a pipe.")
-        with open_source(paths) as source:
+        self._input = Input(paths, config, as_recorded=replay is not None)
+        with self._input.open() as source:
             self.processor = Processor(config, source.rate_hz, source.channels, stages=stages)
-            self._gain = headroom_gain(paths, source, config) if replay is None else 1.0
         self._replay = _from_the_top(replay, self.processor.config) if replay else []
-        self._paths, self._ended, self._guard = paths, threading.Event(), threading.Lock()
+        self._ended, self._guard = threading.Event(), threading.Lock()
         self.recorder: Recorder | None = None
         self._failure: Exception | None = None
         self._busy_s, self._frames = 0.0, 0
         self.blocks: collections.deque[tuple[int, Audio]] = collections.deque(maxlen=HELD_BLOCKS)  # numbered output
 
     def _play_once(self, due: float) -> float:
-        with open_source(self._paths) as source:
-            blocks = scaled(source, self._gain).blocks(round(BLOCK_S * source.rate_hz))
+        with self._input.open() as source:
+            blocks = source.blocks(round(BLOCK_S * source.rate_hz))
             for block in replaying(self._replay, self.processor, blocks):
                 if self._ended.wait(max(due - time.monotonic(), 0)):
                     break
@@ -104,7 +104,7 @@ class Playback:
     def status(self) -> dict[str, Any]:
         delay_ms = 1000 * self.processor.delay_samples / self.processor.rate_hz
         return {
-            "source": self._paths[0].name,
+            "source": self._input.paths[0].name,
             "connected": True,
             "delay_ms": delay_ms,
             "load": self._busy_s / max(self._frames / self.processor.rate_hz, BLOCK_S),

@@ -16,10 +16,10 @@ from rtsep.dsp.angles import turn, wrap
 from rtsep.errors import InputError
 from rtsep.files.audio import AUDIO_SUFFIXES
 from rtsep.files.census import Person, locate
-from rtsep.files.headroom import headroom_gain, scaled
+from rtsep.files.headroom import Input
 from rtsep.files.processing import OnProgress, take_census
 from rtsep.files.sinks import check_replaceable, holds_something, is_own_output, open_sink, refusal_to_replace
-from rtsep.files.sources import is_pipe, open_source
+from rtsep.files.sources import is_pipe
 from rtsep.parsing.storage import check_writable, is_input, replacing
 from rtsep.processor import Audio, Processor, as_audio, pieces
 
@@ -111,8 +111,8 @@ def split_talkers(
         raise InputError("--all-talkers reads the recording more than once, so it needs files, not pipes.")
     pattern = out if out.suffix.lower() in AUDIO_SUFFIXES else out / "talker.wav"
     table = pattern.with_suffix(".csv") if pattern == out else out / "talkers.csv"
-    with open_source(paths) as source:
-        gain = headroom_gain(paths, source, config)
+    recording = Input(paths, config)
+    with recording.open() as source:
         people = _by_first_word(take_census(source, config, lambda done: None))
     if not people:
         raise InputError(f"No talker was found in {source.name}. `rtsep check` tells whether the audio fits the array.")
@@ -124,9 +124,9 @@ def split_talkers(
     if not overwrite:
         _check_turns_replaceable(table, rttm)
     for number, (path, person) in enumerate(files.items(), 1):
-        with open_source(paths) as source:
+        with recording.open() as source:
             processor = Processor(_settings_for(person, people, config), source.rate_hz, source.channels, stages=stages)
-            blocks = _steered(processor, scaled(source, gain).blocks(source.rate_hz // BLOCKS_PER_S), person)
+            blocks = _steered(processor, source.blocks(source.rate_hz // BLOCKS_PER_S), person)
             with open_sink(path, source, processor.outputs) as write:
                 for block in processor.aligned(blocks):
                     write(block)

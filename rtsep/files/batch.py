@@ -8,18 +8,16 @@ from typing import Any
 from rtsep.config import Config
 from rtsep.errors import RtsepError
 from rtsep.files.encoding import is_writable_format
-from rtsep.files.headroom import headroom_gain, scaled
+from rtsep.files.headroom import Input
 from rtsep.files.processing import process_source
 from rtsep.files.sinks import check_replaceable
-from rtsep.files.sources import open_source
 from rtsep.parsing.storage import check_writable
 
 
 def _process(path: Path, out: Path, config: Config, stages: Sequence[Any], overwrite: bool) -> str | None:
     try:
         check_replaceable(out, overwrite)
-        with open_source([path]) as source:
-            source = scaled(source, headroom_gain([path], source, config))
+        with Input([path], config).open() as source:
             process_source(source, out, config, lambda done: None, stages=stages)
     except (RtsepError, OSError) as error:
         return str(error) if path.stem in str(error) else f"{path}: {error}"

@@ -97,7 +97,7 @@ def _data(stream: BufferedReader, stated_bytes: int | None, most_bytes: int) -> 
         yield data
     if stated_bytes:
         following = stream.read(stated_bytes % 2 + 8)
-        if ends_sound(following[stated_bytes % 2 :]) or ends_sound(following):
+        if ends_sound(following, stated_bytes):
             return
         yield following
     yield from iter(lambda: stream.read1(most_bytes), b"")

@@ -56,18 +56,18 @@ def _as_output(metadata: Metadata) -> Metadata:
 def creating_audio(path: Path, shape: Shape, metadata: Metadata, unrepeatable: bool = False) -> Iterator[Write]:
     """If the sound is `unrepeatable`, an error leaves what was written so far, under another name."""
     with replacing(path) as partial:
-        frames = 0
+        is_worth_keeping = False
         try:
             with encoding(path, partial, shape, _as_output(metadata)) as write:
 
-                def counted(block: Audio) -> None:
-                    nonlocal frames
+                def watched(block: Audio) -> None:
+                    nonlocal is_worth_keeping
                     write(block)
-                    frames += len(block) * bool(frames or block.any())
+                    is_worth_keeping = unrepeatable and (is_worth_keeping or bool(block.any()))
 
-                yield counted
+                yield watched
         except (RtsepError, OSError):
-            if unrepeatable and frames:
+            if is_worth_keeping:
                 kept = partial.rename(partial.with_name(partial.name.replace(".partial", ".unfinished")))
                 log.warning("What was written until then is in %s.", kept)
             raise

@@ -38,12 +38,16 @@ def is_wav(start: bytes) -> bool:
     return start[:4] in (b"RIFF", b"RIFX", b"RF64") and start[8:12] == b"WAVE"
 
 
-def ends_sound(following: bytes, order: str = "<") -> bool:
-    """Whether the eight bytes after the stated end of the sound are the start of something else."""
+def _starts_something(following: bytes, order: str) -> bool:
     if len(following) < 8 or following.startswith(APPENDED_TAGS):
         return True
     name, size = struct.unpack_from(f"{order}4sI", following)
     return bool(_CHUNK_NAME.fullmatch(name)) and size < LARGEST_CHUNK
+
+
+def ends_sound(following: bytes, stated_end: int, order: str = "<") -> bool:
+    """Whether the bytes after the sound's stated end start something else, with or without a byte to make it even."""
+    return _starts_something(following, order) or _starts_something(following[stated_end % 2 :], order)
 
 
 def _info_tags(content: bytes) -> Iterator[tuple[str, str]]:
@@ -65,11 +69,10 @@ def _metadata(chunks: dict[bytes, bytes]) -> Metadata:
 
 
 def _runs_on(file: BinaryIO, end: int, order: str) -> bool:
-    """Some writers leave out the byte that makes a chunk even, and some pad a file with zeros."""
+    """Some writers pad a file with zeros, which are not sound."""
     end = min(end, file.seek(0, 2))
     file.seek(end)
-    following = file.read(9)
-    if ends_sound(following, order) or (end % 2 and ends_sound(following[1:], order)):
+    if ends_sound(file.read(9), end, order):
         return False
     file.seek(end)
     return any(piece.strip(b"\0") for piece in iter(lambda: file.read(1 << 16), b""))

@@ -15,6 +15,7 @@ from rtsep.live.bridge import FADE_S, Bridge, cross, make_bridge, stamp
 from rtsep.live.clock import now_ns
 from rtsep.live.meter import Meter, make_meter, note
 from rtsep.live.monitor import CALLBACK, Monitor, join, make_monitor
+from rtsep.live.portaudio import LONGEST_LATENCY_S
 from rtsep.live.tap import Tap, make_tap, offer
 from rtsep.runtime.handles import machine_type, state_at
 from rtsep.runtime.jit import Real1, Real2, aligned, c_function, kernel, zeros
@@ -25,7 +26,6 @@ from rtsep.runtime.ring import Ring, make_ring, pop, push, skip, waiting
 
 CHUNK = 4096
 RING_S = 2.0
-LONGEST_CLAIM_S = 5.0
 _TROUBLE = 0b1111  # PortAudio's flags for underflow and overflow
 
 
@@ -186,7 +186,7 @@ def _on_audio(source: int, target: int, frames: int, times: Any, status: int, st
     input_s = abs(current_s - captured_s) if source else 0.0  # WASAPI's has the wrong sign in PortAudio 19.7
     claimed_s = input_s + (sounded_s - current_s if target else 0.0)
     has_times = (captured_s or not source) and (sounded_s or not target)  # MME gives none
-    meter.counts.claimed_ns = int(1e9 * claimed_s) if has_times and 0 < claimed_s < LONGEST_CLAIM_S else 0
+    meter.counts.claimed_ns = int(1e9 * claimed_s) if has_times and 0 < claimed_s < LONGEST_LATENCY_S else 0
     note(meter, began_ns, now_ns(meter.clock), int(count), (status & _TROUBLE) != 0)
     return 0
 

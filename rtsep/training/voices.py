@@ -1,7 +1,5 @@
 """Whispers, song, screams, crying and laughter, made by giving the envelope of speech a new excitation and rhythm."""
 
-import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,10 +36,9 @@ def _envelopes(speech: Sound) -> Sound:
     return np.exp(scipy.fft.rfft(cepstra).real)
 
 
-def _filtered(excitation: Sound, envelope_of: Callable[[int], Sound]) -> Sound:
-    """`envelope_of` takes the number of frames."""
+def _filtered(excitation: Sound, envelopes: NDArray[np.floating]) -> Sound:
     spectra = _spectra(excitation)
-    frames = (scipy.fft.irfft(spectra * envelope_of(len(spectra))) * _WINDOW).reshape(len(spectra), -1, HOP)
+    frames = (scipy.fft.irfft(spectra * envelopes) * _WINDOW).reshape(len(spectra), -1, HOP)
     summed = np.sum([np.roll(frames[:, part], part, axis=0) for part in range(SIZE // HOP)], axis=0)
     return summed.ravel()[SIZE : SIZE + excitation.size].astype(np.float32)
 
@@ -95,7 +92,7 @@ def revoice(rng: Rng, speech: Sound) -> Sound:
     envelopes = _envelopes(speech)
     utter = by_chance(rng, {None: 0.22, _sung: 0.2, _screamed: 0.18, _cried: 0.2, _laughed: 0.2})
     if utter is None:
-        whisper = _filtered(rng.standard_normal(speech.size, np.float32), lambda frames: envelopes)
+        whisper = _filtered(rng.standard_normal(speech.size, np.float32), envelopes)
         return high_pass(whisper, rng.uniform(300, 700))
     vowels, out, start = np.argsort(envelopes[:-8, 12:100].sum(1))[-len(envelopes) // 6 :], speech.copy(), 0
     while start < speech.size - RATE_HZ // 2:
@@ -106,7 +103,7 @@ def revoice(rng: Rng, speech: Sound) -> Sound:
         first, last = envelopes[[vowel, vowel + 4]][
             :, (np.arange(envelopes.shape[1]) / curves.formant_scale).astype(int)
         ]
-        sound = _filtered(excitation, functools.partial(np.linspace, first, last))
+        sound = _filtered(excitation, np.linspace(first, last, 1 + (excitation.size + SIZE) // HOP))
         place = out[start : start + sound.size + RATE_HZ // 10]
         place[:] = 0
         place[: sound.size] = sound[: place.size] * np.float32(rms(speech) / rms(sound) * rng.uniform(0.8, 2.5))
