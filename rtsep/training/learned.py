@@ -30,12 +30,12 @@ from rtsep.training.shaping import RATE_HZ, Rng, by_chance
 
 SIZES = {
     "learned": Size(lines=LINES, channels=24, width=48, context=16, wide=64),
-    "learned-everyone": Size(lines=BINS, channels=16, width=32, context=8, wide=64),
+    "learned-everyone": Size(lines=LINES, channels=24, width=48, context=16, wide=64),
     "learned-mono": Size(lines=LINES, channels=24, width=64, context=16, wide=128),
 }
 LATENCIES_MS = {32: 0.46, 16: 0.04, 8: 0.17, 5: 0.26, 4: 0.04, 2: 0.03}
 BATCH_CLIPS = 6
-POOL_CLIPS = {"learned": 3600, "learned-everyone": 2000, "learned-mono": 6000}  # about 8 GB
+POOL_CLIPS = {"learned": 3200, "learned-everyone": 3000, "learned-mono": 5000}  # about 9 GB
 FIRST_POOL_CLIPS, POOL_GROWTH = 32, 6  # clips a step, so that a short run records little
 AVERAGED_STEPS = 1000  # the model is a running mean of the weights, so it is usable at any point of a long run
 VALIDATION_SCENES = 48

@@ -210,7 +210,8 @@ def mono_example(rng: Rng, world: World) -> Example:
     if world.rooms and rng.random() < 0.15:
         scene.room = AnyOfTheRooms(rng, world.rooms, 1)
     snr_db = rng.uniform(-6, 10) if rng.random() < 0.75 else rng.uniform(10, 55)
-    places = [scene.place(least_m=0.2) for _ in range(1 + (rng.random() < 0.15))]
+    least_m = 0.2 if rng.random() < 0.8 else 0.8  # or else reverberation would be a sure sign of noise
+    places = [scene.place(least_m=least_m) for _ in range(1 + (rng.random() < 0.15))]
     talkers = _turns(rng, places) if len(places) > 1 or rng.random() < 0.1 else [_stays(rng, places[0], 0)]
     if scene.has_echo and rng.random() < LISTENING_SHARE:
         snr_db, answer_s = rng.uniform(10, 45), rng.uniform(2, SECONDS - 1)

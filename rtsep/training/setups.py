@@ -110,13 +110,15 @@ class AnyOfTheRooms:
 
 
 def mismatch(rng: Rng, mixture: Signals, early: Signals, references: list[int]) -> None:
-    """Give each microphone its own gain and phase, which change smoothly with frequency."""
+    """Give each microphone its own gain and phase, which change smoothly with frequency. Some lack treble."""
     spread, size = rng.uniform(0.1, 1), mixture.shape[1]
     place = np.sqrt(np.linspace(0, 1, 256))
     shapes = np.cos(np.pi * np.outer(np.arange(5), place))
     nepers = rng.normal(0, [0.17, 0.04, 0.04, 0.03, 0.03], (len(mixture), 5)) @ shapes
     radians = rng.normal(0, 0.07, (len(mixture), 5)) @ shapes * place
     curves = np.exp(spread * (nepers + 1j * radians)).astype(np.complex64)
+    if rng.random() < 0.08:
+        curves[:, rng.integers(110, 240) :] *= 10 ** rng.uniform(-3, -1)
     curves = np.repeat(curves, size // 2 // 256 + 1, axis=1)[:, : size // 2 + 1]
     for signals, rows in ((mixture, slice(None)), (early, references)):
         signals[:] = scipy.fft.irfft(scipy.fft.rfft(signals) * curves[rows], size)

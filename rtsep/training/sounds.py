@@ -17,7 +17,7 @@ from rtsep.training.shaping import RATE_HZ, Rng, Sound, by_chance, colour, high_
 from rtsep.training.voices import revoice
 
 HELD_OUT = 20  # one speaker in this many is kept for validation
-REVOICED_SHARE = 0.09  # of speech, which becomes whispers, song, screams, crying or laughter
+REVOICED_SHARE = 0.16  # of speech, which becomes whispers, song, screams, crying or laughter
 LOWEST_VOICE_HZ = 75.0  # what recordings hold below a voice is rumble and hum, which must not be learnt as speech
 
 
@@ -73,7 +73,8 @@ class Sounds:
         return _stretch(rng, self._speakers[rng.choice(len(self._speakers), p=self._chances)], samples, speed)
 
     def speech(self, rng: Rng, samples: int) -> Sound:
-        voice = self._voice(rng, samples, rng.uniform(0.87, 1.15) if rng.random() < 0.75 else 1)
+        speeds = by_chance(rng, {(1.0, 1.0): 0.25, (0.87, 1.15): 0.7, (1.15, 1.6): 0.05})
+        voice = self._voice(rng, samples, rng.uniform(*speeds))
         voice = revoice(rng, voice) if rng.random() < REVOICED_SHARE else voice
         return colour(rng, high_pass(voice, LOWEST_VOICE_HZ), 2.5, rng.normal(0, 0.8))
 
