@@ -30,7 +30,7 @@ from rtsep.training.shaping import RATE_HZ, Rng, by_chance
 
 SIZES = {
     "learned": Size(lines=LINES, channels=24, width=48, context=16, wide=64),
-    "learned-everyone": Size(lines=LINES, channels=24, width=48, context=16, wide=64),
+    "learned-everyone": Size(lines=LINES, channels=24, width=40, context=8, wide=64),
     "learned-mono": Size(lines=LINES, channels=24, width=64, context=16, wide=128),
 }
 LATENCIES_MS = {32: 0.46, 16: 0.04, 8: 0.17, 5: 0.26, 4: 0.04, 2: 0.03}

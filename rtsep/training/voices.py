@@ -58,8 +58,8 @@ def _sung(rng: Rng) -> Utterance:
     glides = np.stack([steps, steps + rng.uniform(0.05, 0.24, 3)], 1).ravel()
     melody = np.interp(time_s, glides, np.repeat(notes, 2)[1:-1]) - rng.uniform(0, 0.25) * np.exp(-time_s / 0.06)
     vibrato = np.sin(rng.uniform(28, 44) * time_s + 0.5 * wander(rng, time_s.size, 3))
-    vibrato *= rng.uniform(0, 0.1) * (rng.random() < 0.75) * np.minimum(time_s / rng.uniform(0.01, 0.7), 1)
-    jitter = rng.uniform(0.003, 0.014) * wander(rng, time_s.size, 12) + 0.003 * wander(rng, time_s.size, 90)
+    vibrato *= rng.uniform(0, 0.1) * (rng.random() < 0.65) * np.minimum(time_s / rng.uniform(0.01, 0.7), 1)
+    jitter = 2 ** rng.uniform(-8.5, -6) * (wander(rng, time_s.size, 12) + 0.3 * wander(rng, time_s.size, 90))
     shimmer = 0.15 * wander(rng, time_s.size, 4) + rng.uniform(-3, 3) * vibrato
     voicing = _swell(time_s, rng.uniform(0.02, 0.2), 0.12) * np.exp(shimmer)
     return Utterance(2 ** (melody + vibrato + jitter), voicing, voicing * 2 ** rng.uniform(-8, -3))
@@ -107,7 +107,7 @@ def _uttered(rng: Rng, curves: Utterance, vowels: Sound) -> Sound:
     place = np.linspace(0, len(passed) - 1, 1 + (excitation.size + SIZE) // HOP)
     envelopes = np.maximum(1 - np.abs(place[:, None] - np.arange(len(passed))), 0) @ passed
     sound = high_pass(_filtered(excitation, envelopes), rng.uniform(0.4, 0.9) * float(curves.pitch_hz.min()))
-    return colour(rng, sound, rng.uniform(0, 7), rng.uniform(-1, 3), int(rng.integers(8, 20)))
+    return colour(rng, sound, rng.uniform(0, 7), rng.uniform(-5, 3), int(rng.integers(8, 20)))
 
 
 def revoice(rng: Rng, speech: Sound) -> Sound:
