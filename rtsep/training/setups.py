@@ -109,6 +109,12 @@ class AnyOfTheRooms:
         return response[self._rng.permutation(max(len(response), self._mics))[: self._mics] % len(response)]
 
 
+def _room_colour(rng: Rng, size: int) -> Sound:
+    """Gains by frequency that all sounds share. A real room's modes often make its bass boom."""
+    knots_hz, levels_db = [60, 100, 160, 250, 500, 1000, 3000, 8000], rng.normal([5, 5, 3, 0, 0, 0, 0, 0], 3.5)
+    return (10 ** (np.interp(np.fft.rfftfreq(size, 1 / RATE_HZ), knots_hz, levels_db) / 20)).astype(np.float32)
+
+
 def mismatch(rng: Rng, mixture: Signals, early: Signals, references: list[int]) -> None:
     """Give each microphone its own gain and phase, which change smoothly with frequency. Some lack treble."""
     spread, size = rng.uniform(0.1, 1), mixture.shape[1]
@@ -120,8 +126,12 @@ def mismatch(rng: Rng, mixture: Signals, early: Signals, references: list[int]) 
     if rng.random() < 0.08:
         curves[:, rng.integers(110, 240) :] *= 10 ** rng.uniform(-3, -1)
     curves = np.repeat(curves, size // 2 // 256 + 1, axis=1)[:, : size // 2 + 1]
-    for signals, rows in ((mixture, slice(None)), (early, references)):
-        signals[:] = scipy.fft.irfft(scipy.fft.rfft(signals) * curves[rows], size)
+    spectra = scipy.fft.rfft(mixture)
+    if rng.random() < 0.6:
+        shared = _room_colour(rng, size)
+        curves *= shared * np.float32(rms(np.abs(spectra[0])) / rms(np.abs(spectra[0]) * shared))
+    mixture[:] = scipy.fft.irfft(spectra * curves, size)
+    early[:] = scipy.fft.irfft(scipy.fft.rfft(early) * curves[references], size)
 
 
 def loudspeaker(rng: Rng, played: Sound) -> Sound:
