@@ -37,10 +37,10 @@ def expression(rng: np.random.Generator, channel: int) -> Iterator[tuple[float, 
 
 
 def compose(rng: np.random.Generator) -> list[tuple[float, bytes]]:
-    """Timed MIDI messages: a few parts that wander over one scale."""
+    """Timed MIDI messages: a few parts that wander over one scale. One alone would be too like a singer."""
     beat_s, key, ensemble = rng.uniform(0.12, 0.6), rng.integers(12), ENSEMBLES[rng.integers(len(ENSEMBLES))]
     events, shortest = [], rng.choice([0.4, 0.7, 0.98])  # of a note's length: from staccato to legato
-    for channel in [*range(rng.integers(1, 7)), *[DRUMS] * (rng.random() < 0.3)]:
+    for channel in [*range(rng.integers(2, 7)), *[DRUMS] * (rng.random() < 0.3)]:
         events.append((0.0, bytes([0xC0 + channel, 0 if channel == DRUMS else rng.choice(ensemble)])))
         events.extend(expression(rng, channel))
         time_s, degree, chord = 0.0, rng.integers(20, 46), [0, 2, 4][: rng.choice([1, 1, 2, 3])]

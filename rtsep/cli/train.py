@@ -36,6 +36,7 @@ def command() -> None:
 @_shared_options(noise=True)
 @click.option("--mono", is_flag=True, help="Train the model for one microphone.")
 @click.option("--everyone", is_flag=True, help="Train the model that keeps everyone, for use with no azimuth.")
+@click.option("--song", type=options.PATH, multiple=True, help="Like --speech, for song and crying. Repeatable.")
 @click.option("--rooms", type=options.PATH, help="A folder of measured impulse responses, to train on too.")
 @click.option("--head", type=options.PATH, multiple=True, help="A SOFA file of two ears, to train on too. Repeatable.")
 @click.option("--array", metavar="NAME|FILE", help="Fine-tune to this array alone.")
@@ -54,6 +55,7 @@ def learned(
     seed: int,
     mono: bool,
     everyone: bool,
+    song: tuple[Path, ...],
     rooms: Path | None,
     head: tuple[Path, ...],
     array: str | None,
@@ -70,7 +72,7 @@ def learned(
     from rtsep.methods.models import shipped_model
     from rtsep.training.learned import Job, starting_weights, train
     from rtsep.training.scenes import World
-    from rtsep.training.sounds import Sounds, split_speakers
+    from rtsep.training.sounds import Sounds, find_speakers, split_speakers
 
     note_input(*filter(None, [start_from]))
     check_writable(out)
@@ -89,7 +91,9 @@ def learned(
     weights = starting_weights(start_from, kind) if start_from else shipped_model(kind) if own else None
     noises = [audio_files(folder) for folder in noise]
     responses = audio_files(rooms) if rooms else []
-    training, validation = (World(Sounds(voices, noises), heads, responses, own) for voices in split_speakers(speech))
+    speakers, held_out = split_speakers(speech)
+    training = World(Sounds(speakers, noises, find_speakers(song)), heads, responses, own)
+    validation = training._replace(sounds=Sounds(held_out, noises))
     steps = steps or (FINE_TUNING_STEPS if weights else SHIPPED_STEPS[kind])
     job = Job(
         kind=kind,

@@ -21,7 +21,7 @@ def _timbre(rng: Rng, harmonics: int) -> Sound:
 def music(rng: Rng, samples: int) -> Sound:
     """Voices of bowed, blown or plucked notes, with vibrato, some of them in unison."""
     sound, beat_s, key = np.zeros(samples, np.float32), rng.uniform(0.1, 0.7), rng.uniform(0, 12)
-    for _ in range(rng.integers(1, 6)):
+    for _ in range(rng.integers(2, 6)):  # one alone would be too like a singer
         timbre, note = _timbre(rng, 60), int(rng.integers(-16, 10))
         attack_s, decay_s = (0.005, rng.uniform(0.1, 1)) if rng.random() < 0.4 else (rng.uniform(0.02, 0.2), 10.0)
         vibrato, players, start = rng.choice([0, 0.004, 0.012]), rng.choice([1, 1, 3]), 0

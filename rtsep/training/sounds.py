@@ -17,7 +17,8 @@ from rtsep.training.shaping import RATE_HZ, Rng, Sound, by_chance, colour, high_
 from rtsep.training.voices import revoice
 
 HELD_OUT = 20  # one speaker in this many is kept for validation
-REVOICED_SHARE = 0.16  # of speech, which becomes whispers, song, screams, crying or laughter
+SONG_SHARE = 0.09  # of voices, however little song there is
+REVOICED_SHARE = 0.14  # of speech, which becomes whispers, song, screams, crying or laughter
 LOWEST_VOICE_HZ = 75.0  # what recordings hold below a voice is rumble and hum, which must not be learnt as speech
 
 
@@ -61,25 +62,39 @@ def _stretch(rng: Rng, files: Sequence[Path], samples: int, speed: float) -> Sou
     return (sound if speed == 1 else soxr.resample(sound, round(speed * 200), 200, "MQ"))[:samples]
 
 
-class Sounds:
-    """Each speaker is a list of files, and so is each collection of noises."""
-
-    def __init__(self, speakers: Sequence[Sequence[Path]], collections: Sequence[Sequence[Path]]) -> None:
-        self._speakers, self._collections = speakers, collections
-        shares = np.sqrt([sum(map(duration_s, files)) for files in speakers])
+class _People:
+    def __init__(self, files_of_each: Sequence[Sequence[Path]]) -> None:
+        self._files_of_each = files_of_each
+        shares = np.sqrt([sum(map(duration_s, files)) for files in files_of_each])
         self._chances = shares / shares.sum()  # between every voice alike and every second alike
 
-    def _voice(self, rng: Rng, samples: int, speed: float) -> Sound:
-        return _stretch(rng, self._speakers[rng.choice(len(self._speakers), p=self._chances)], samples, speed)
+    def voice(self, rng: Rng, samples: int, speed: float) -> Sound:
+        return _stretch(rng, self._files_of_each[rng.choice(len(self._chances), p=self._chances)], samples, speed)
+
+
+class Sounds:
+    """Each speaker is a list of files, and so is each collection of noises, and each singer."""
+
+    def __init__(
+        self,
+        speakers: Sequence[Sequence[Path]],
+        collections: Sequence[Sequence[Path]],
+        singers: Sequence[Sequence[Path]] = (),
+    ) -> None:
+        self._speakers, self._collections = _People(speakers), collections
+        self._singers = _People(singers) if singers else None
 
     def speech(self, rng: Rng, samples: int) -> Sound:
+        if self._singers and rng.random() < SONG_SHARE:
+            song = self._singers.voice(rng, samples, 2 ** rng.uniform(-0.5, 0.55))
+            return colour(rng, high_pass(song, LOWEST_VOICE_HZ), 4, rng.normal(-1.5, 2.5))
         speeds = by_chance(rng, {(1.0, 1.0): 0.25, (0.87, 1.15): 0.7, (1.15, 1.6): 0.05})
-        voice = self._voice(rng, samples, rng.uniform(*speeds))
+        voice = self._speakers.voice(rng, samples, rng.uniform(*speeds))
         voice = revoice(rng, voice) if rng.random() < REVOICED_SHARE else voice
         return colour(rng, high_pass(voice, LOWEST_VOICE_HZ), 2.5, rng.normal(0, 0.8))
 
     def babble(self, rng: Rng, samples: int, voices: int) -> Sound:
-        stretches, spread = (self._voice(rng, samples, 1) for _ in range(voices)), rng.uniform(0, 0.3)
+        stretches, spread = (self._speakers.voice(rng, samples, 1) for _ in range(voices)), rng.uniform(0, 0.3)
         return np.sum([voice * np.float32(rng.lognormal(0, spread) / rms(voice)) for voice in stretches], axis=0)
 
     def recorded(self, rng: Rng, samples: int) -> Sound:
