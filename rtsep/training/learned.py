@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rtsep.dsp.windows import BINS, plan
+from rtsep.dsp.windows import BINS, STEP_MS, plan
 from rtsep.errors import InputError
 from rtsep.methods.learned.features import WIDTH
 from rtsep.methods.learned.method import INPUTS, shapes_of
@@ -24,7 +24,7 @@ from rtsep.training.loss import losses
 from rtsep.training.muon import Muon
 from rtsep.training.network import MARGIN, MaskNetwork, export, restore
 from rtsep.training.pool import Pool
-from rtsep.training.recording import Clip, record
+from rtsep.training.recording import CLIP_FRAMES, Clip, record
 from rtsep.training.scenes import EXAMPLES, World
 from rtsep.training.shaping import RATE_HZ, Rng, by_chance
 
@@ -112,7 +112,9 @@ class Trainer:
         save_model(self.job.out, self.job.kind, export(self.averaged))
 
     def _scene(self, rng: Rng, world: World, latency_ms: int) -> list[Clip]:
-        return record(EXAMPLES[self.job.kind](rng, world), latency_ms, self.job.kind, export(self.averaged), rng)
+        example, weights = EXAMPLES[self.job.kind](rng, world), export(self.averaged)
+        takes = [example, example.from_mid_word(rng, CLIP_FRAMES * STEP_MS * RATE_HZ // 1000)]
+        return [clip for take in takes for clip in record(take, latency_ms, self.job.kind, weights, rng)]
 
     def _losses(
         self, network: MaskNetwork, clips: Sequence[Clip], latency_ms: int, narrow: bool = False

@@ -11,7 +11,7 @@ from rtsep.methods.learned.network import DRY, GAIN, LARGEST_GAIN, MASK
 from rtsep.training.shaping import RATE_HZ
 
 WINDOW, HOP, SEGMENT = 400, 200, 30  # ESTOI's 25 ms frames and 384 ms segments
-WEIGHTS = {"spectral": 4.0, "deleted": 1.2, "lost_db": 0.3, "estoi": 1.2, "error_db": 0.06, "mask": 0.4}
+WEIGHTS = {"spectral": 4.0, "deleted": 1.2, "lost_db": 0.4, "estoi": 1.2, "error_db": 0.06, "mask": 0.4}
 DEEPEST_DB = -30.0  # of error against the mixture, below which there is no more to gain
 ALLOWED_DB, LOUD_SHARE = 5.0, 0.01  # that a voice may be turned down by, in frames with this share of its peak power
 

@@ -20,7 +20,7 @@ SAMPLES = SECONDS * RATE_HZ
 EARLY_S, EARLY_IF_QUIET_S, QUIET_SNR_DB = (0.022, 0.044), (0.045, 0.06), 25.0  # with nothing to remove, do less
 CLEAR_OF_SECTOR_DEG = 9.0  # between a sector's edge and the nearest unwanted talker
 SOFT_EDGE_DEG = 20.0  # on a head, a talker fades out over this much beyond the sector
-ECHO_SHARE = 0.2
+ECHO_SHARE, LONE_VOICE_SHARE = 0.2, 0.1
 LISTENING_SHARE = 0.5  # of calls, in which the near end mostly listens, so that the echo is all there is to hear
 
 
@@ -39,6 +39,13 @@ class Example(NamedTuple):
     early: Signals  # the wanted output at each reference microphone
     level: float  # of the references, before any echo
 
+    def from_mid_word(self, rng: Rng, samples: int) -> "Example":
+        """An excerpt that starts on the wanted sound, as a trimmed file does. Else all that comes first is noise."""
+        power = np.square(self.early[0, :-samples], dtype=float) + 1e-20
+        start = rng.choice(power.size, p=power / power.sum())
+        excerpt = slice(start, start + samples)
+        return self._replace(heard=self.heard[:, excerpt], early=self.early[:, excerpt])
+
 
 class Scenery:
     """An array in a room, to which sounds are added."""
@@ -51,6 +58,7 @@ class Scenery:
         self.room: Room = FastRoom(self.box, real, self.field, RATE_HZ, rng, damping=rng.uniform(1, 1.8))
         self.highest_deg = 50 if len(self.grid.elevations_deg) > 1 and rng.random() < 0.4 else 12
         self.has_echo = rng.random() < ECHO_SHARE
+        self.voice = world.sounds.speech
         self.mixture = np.zeros((array.mics, SAMPLES), np.float32)
         self.early = np.zeros((len(self.references), SAMPLES), np.float32)
 
@@ -65,11 +73,17 @@ class Scenery:
         self, stays: Sequence[Stay], early_s: tuple[float, float], level_db: float = 0, wanted: float = 1
     ) -> None:
         """At `level_db` they have unit power while they speak. That share of their early sound is `wanted`."""
-        heard = play(self.room, self.sounds.speech(self.rng, SAMPLES), stays, RATE_HZ, self.references, early_s)
+        heard = play(self.room, self.voice(self.rng, SAMPLES), stays, RATE_HZ, self.references, early_s)
         speaking = sum(stay.end_s - stay.start_s for stay in stays) / SECONDS
         scale = np.float32(10 ** (level_db / 20) * np.sqrt(speaking) / rms(heard.full[self.references]))
         self.mixture += scale * heard.full
         self.early += scale * np.float32(wanted) * heard.early
+
+    def add_lone_voice(self, place: Place) -> None:
+        """A clean voice of an unusual kind, which is the sort that a network would most readily delete."""
+        self.voice = self.sounds.unusual_voice
+        self.add_talker([Stay(0, SECONDS, place)], EARLY_IF_QUIET_S)
+        self.add_background(self.rng.uniform(18, 60))
 
     def add(self, signals: Signals, snr_db: float) -> None:
         self.mixture += below(signals, self.references, 1.0, snr_db)
@@ -186,6 +200,9 @@ def everyone_example(rng: Rng, world: World) -> Example:
         settings, scene.binaural, scene.references, scene.early = {}, False, [0], scene.early[:1]
         if world.rooms and scene.array.mics == 2 and rng.random() < 0.5:
             scene.room = AnyOfTheRooms(rng, world.rooms, 2)
+    if rng.random() < LONE_VOICE_SHARE:
+        scene.add_lone_voice(scene.place())
+        return scene.finish(**settings)
     places = [scene.place() for _ in range(rng.choice([1, 2, 3, 4], p=[0.3, 0.35, 0.2, 0.15]))]
     if settings and rng.random() < 0.14:
         ignored = scene.place(least_m=0.8)
@@ -211,6 +228,9 @@ def mono_example(rng: Rng, world: World) -> Example:
         scene.room = AnyOfTheRooms(rng, world.rooms, 1)
     snr_db = rng.uniform(-6, 10) if rng.random() < 0.75 else rng.uniform(10, 55)
     least_m = 0.2 if rng.random() < 0.8 else 0.8  # or else reverberation would be a sure sign of noise
+    if rng.random() < LONE_VOICE_SHARE:
+        scene.add_lone_voice(scene.place(least_m=least_m))
+        return scene.finish()
     places = [scene.place(least_m=least_m) for _ in range(1 + (rng.random() < 0.15))]
     talkers = _turns(rng, places) if len(places) > 1 or rng.random() < 0.1 else [_stays(rng, places[0], 0)]
     if scene.has_echo and rng.random() < LISTENING_SHARE:

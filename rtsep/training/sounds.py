@@ -17,8 +17,8 @@ from rtsep.training.shaping import RATE_HZ, Rng, Sound, by_chance, colour, high_
 from rtsep.training.voices import revoice
 
 HELD_OUT = 20  # one speaker in this many is kept for validation
-SONG_SHARE = 0.09  # of voices, however little song there is
-REVOICED_SHARE = 0.14  # of speech, which becomes whispers, song, screams, crying or laughter
+UNUSUAL_SHARE = 0.15  # of voices are whispers, song, screams, crying or laughter
+SONG_SHARE = 0.45  # of those are real, however little song there is, and the rest are made from speech
 LOWEST_VOICE_HZ = 75.0  # what recordings hold below a voice is rumble and hum, which must not be learnt as speech
 
 
@@ -62,6 +62,10 @@ def _stretch(rng: Rng, files: Sequence[Path], samples: int, speed: float) -> Sou
     return (sound if speed == 1 else soxr.resample(sound, round(speed * 200), 200, "MQ"))[:samples]
 
 
+def _through_any_microphone(rng: Rng, voice: Sound) -> Sound:
+    return colour(rng, high_pass(voice, LOWEST_VOICE_HZ), 2.5, rng.normal(0, 0.8))
+
+
 class _People:
     def __init__(self, files_of_each: Sequence[Sequence[Path]]) -> None:
         self._files_of_each = files_of_each
@@ -84,14 +88,20 @@ class Sounds:
         self._speakers, self._collections = _People(speakers), collections
         self._singers = _People(singers) if singers else None
 
-    def speech(self, rng: Rng, samples: int) -> Sound:
+    def unusual_voice(self, rng: Rng, samples: int) -> Sound:
         if self._singers and rng.random() < SONG_SHARE:
             song = self._singers.voice(rng, samples, 2 ** rng.uniform(-0.5, 0.55))
             return colour(rng, high_pass(song, LOWEST_VOICE_HZ), 4, rng.normal(-1.5, 2.5))
+        return _through_any_microphone(rng, revoice(rng, self._spoken(rng, samples)))
+
+    def _spoken(self, rng: Rng, samples: int) -> Sound:
         speeds = by_chance(rng, {(1.0, 1.0): 0.25, (0.87, 1.15): 0.7, (1.15, 1.6): 0.05})
-        voice = self._speakers.voice(rng, samples, rng.uniform(*speeds))
-        voice = revoice(rng, voice) if rng.random() < REVOICED_SHARE else voice
-        return colour(rng, high_pass(voice, LOWEST_VOICE_HZ), 2.5, rng.normal(0, 0.8))
+        return self._speakers.voice(rng, samples, rng.uniform(*speeds))
+
+    def speech(self, rng: Rng, samples: int) -> Sound:
+        if rng.random() < UNUSUAL_SHARE:
+            return self.unusual_voice(rng, samples)
+        return _through_any_microphone(rng, self._spoken(rng, samples))
 
     def babble(self, rng: Rng, samples: int, voices: int) -> Sound:
         stretches, spread = (self._speakers.voice(rng, samples, 1) for _ in range(voices)), rng.uniform(0, 0.3)
