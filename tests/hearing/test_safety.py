@@ -73,6 +73,16 @@ def test_an_alarm_or_a_shout_is_heard_in_its_own_direction(kind, talker_db):
     assert np.ptp(drops_db) < 2
 
 
+@pytest.mark.parametrize("pitch_hz", [2000, 3100])
+def test_beeps_little_louder_than_the_talker_are_heard_while_they_speak(pitch_hz):
+    talker = scene(0, array="bte-2x2").target
+    is_on = (np.arange(len(talker)) % RATE < RATE // 2)[:, None]
+    beeps = tone(pitch_hz, level_db(talker) + 3, 6) * [1, 0.4, 0.9, 0.37] * is_on
+    beeps[: 3 * RATE] = 0
+    out = aid(parts=2).process(np.hstack([talker + beeps, beeps]))[3 * RATE :, 2:]
+    assert max(level_db(beeps[3 * RATE :, ear]) - level_db(out[:, ear]) for ear in range(2)) < 12.5
+
+
 def test_a_talker_30_degrees_aside_is_still_heard():
     heard = scene(30, array="bte-2x2")
     assert level_db(separated(heard, azimuth_deg=0, binaural=True, latency_ms=5)) > level_db(heard.early) - 3
