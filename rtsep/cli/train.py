@@ -9,7 +9,7 @@ from rtsep.errors import InputError
 from rtsep.parsing.storage import check_writable, note_input
 from rtsep.runtime.extras import require
 
-SHIPPED_STEPS = {"learned": 56_000, "learned-everyone": 56_000, "learned-mono": 28_000}
+SHIPPED_STEPS = {"learned": 90_000, "learned-everyone": 88_000, "learned-mono": 70_000}
 FINE_TUNING_STEPS = 4_000
 
 
