@@ -58,7 +58,6 @@ class Scenery:
         self.room: Room = FastRoom(self.box, real, self.field, RATE_HZ, rng, damping=rng.uniform(1, 1.8))
         self.highest_deg = 50 if len(self.grid.elevations_deg) > 1 and rng.random() < 0.4 else 12
         self.has_echo = rng.random() < ECHO_SHARE
-        self.voice = world.sounds.speech
         self.mixture = np.zeros((array.mics, SAMPLES), np.float32)
         self.early = np.zeros((len(self.references), SAMPLES), np.float32)
 
@@ -70,10 +69,16 @@ class Scenery:
         return abs(turn(self.grid.bearing(first_deg), self.grid.bearing(second_deg)))
 
     def add_talker(
-        self, stays: Sequence[Stay], early_s: tuple[float, float], level_db: float = 0, wanted: float = 1
+        self,
+        stays: Sequence[Stay],
+        early_s: tuple[float, float],
+        level_db: float = 0,
+        wanted: float = 1,
+        unusual: bool = False,
     ) -> None:
         """At `level_db` they have unit power while they speak. That share of their early sound is `wanted`."""
-        heard = play(self.room, self.voice(self.rng, SAMPLES), stays, RATE_HZ, self.references, early_s)
+        voice = self.sounds.unusual_voice if unusual else self.sounds.speech
+        heard = play(self.room, voice(self.rng, SAMPLES), stays, RATE_HZ, self.references, early_s)
         speaking = sum(stay.end_s - stay.start_s for stay in stays) / SECONDS
         scale = np.float32(10 ** (level_db / 20) * np.sqrt(speaking) / rms(heard.full[self.references]))
         self.mixture += scale * heard.full
@@ -81,8 +86,7 @@ class Scenery:
 
     def add_lone_voice(self, place: Place) -> None:
         """A clean voice of an unusual kind, which is the sort that a network would most readily delete."""
-        self.voice = self.sounds.unusual_voice
-        self.add_talker([Stay(0, SECONDS, place)], EARLY_IF_QUIET_S)
+        self.add_talker([Stay(0, SECONDS, place)], EARLY_IF_QUIET_S, unusual=True)
         self.add_background(self.rng.uniform(18, 60))
 
     def add(self, signals: Signals, snr_db: float) -> None:

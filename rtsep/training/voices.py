@@ -52,6 +52,11 @@ def _swell(time_s: Sound, rise_s: float, fall_s: float) -> Sound:
     return np.minimum(time_s / rise_s, 1) * np.minimum((time_s[-1] - time_s) / fall_s, 1)
 
 
+def _arch(time_s: Sound, skew: float) -> Sound:
+    """From -1 up to 0 and back. A `skew` below 1 brings the top earlier."""
+    return np.sin(np.pi * (time_s / time_s[-1]) ** skew) - 1
+
+
 def _sung(rng: Rng) -> Utterance:
     time_s, notes = _times(rng.uniform(0.5, 3.5)), rng.uniform(6.8, 9.7) + np.cumsum(rng.integers(-3, 4, 4)) / 12
     steps = np.cumsum(rng.uniform(0.25, 1.6, 3))
@@ -67,7 +72,7 @@ def _sung(rng: Rng) -> Utterance:
 
 def _screamed(rng: Rng) -> Utterance:
     time_s = _times(rng.uniform(0.4, 1.8))
-    arch = rng.uniform(0.1, 0.8) * (np.sin(np.pi * (time_s / time_s[-1]) ** rng.uniform(0.4, 1.1)) - 1)
+    arch = rng.uniform(0.1, 0.8) * _arch(time_s, rng.uniform(0.4, 1.1))
     octaves = (
         rng.uniform(8, 10.7) + arch + 2 ** rng.uniform(-8, -3.5) * wander(rng, time_s.size, 2 ** rng.uniform(4.5, 8.5))
     )
@@ -78,7 +83,7 @@ def _screamed(rng: Rng) -> Utterance:
 
 def _cried(rng: Rng) -> Utterance:
     time_s = _times(rng.uniform(0.3, 1.6))
-    arch = rng.uniform(0.1, 0.5) * (np.sin(np.pi * (time_s / time_s[-1]) ** rng.uniform(0.4, 1)) - 1)
+    arch = rng.uniform(0.1, 0.5) * _arch(time_s, rng.uniform(0.4, 1))
     octaves = rng.uniform(8.5, 9.4) + arch + rng.uniform(0.01, 0.06) * wander(rng, time_s.size, rng.uniform(8, 40))
     voicing = _swell(time_s, 0.04, 0.08) * np.exp(rng.uniform(0.1, 0.5) * wander(rng, time_s.size, rng.uniform(5, 80)))
     return Utterance(2**octaves, voicing, voicing * rng.uniform(0.02, 0.4), formant_scale=rng.uniform(1.4, 2.4))
