@@ -9,7 +9,6 @@ from rtsep.errors import InputError
 from rtsep.parsing.storage import check_writable, note_input
 from rtsep.runtime.extras import require
 
-SHIPPED_STEPS = {"learned": 90_000, "learned-everyone": 88_000, "learned-mono": 70_000}
 FINE_TUNING_STEPS = 4_000
 
 
@@ -36,6 +35,7 @@ def command() -> None:
 @_shared_options(noise=True)
 @click.option("--mono", is_flag=True, help="Train the model for one microphone.")
 @click.option("--everyone", is_flag=True, help="Train the model that keeps everyone, for use with no azimuth.")
+@click.option("--worn", is_flag=True, help="Train the model for microphones on a head.")
 @click.option("--song", type=options.PATH, multiple=True, help="Like --speech, for song and crying. Repeatable.")
 @click.option("--rooms", type=options.PATH, help="A folder of measured impulse responses, to train on too.")
 @click.option("--head", type=options.PATH, multiple=True, help="A SOFA file of two ears, to train on too. Repeatable.")
@@ -48,6 +48,8 @@ def command() -> None:
 )
 @click.option("--learning-rate", type=click.FloatRange(1e-6, 0.1), help="At its peak. By default, lower to fine-tune.")
 @click.option("--threads", type=click.IntRange(1), help="By default, PyTorch's choice.")
+@click.option("--gpu", is_flag=True, help="Learn on an NVIDIA GPU, in larger batches. Give --workers too.")
+@click.option("--workers", type=click.IntRange(0), default=0, help="Record the scenes in this many more processes.")
 def learned(
     speech: tuple[Path, ...],
     noise: tuple[Path, ...],
@@ -55,6 +57,7 @@ def learned(
     seed: int,
     mono: bool,
     everyone: bool,
+    worn: bool,
     song: tuple[Path, ...],
     rooms: Path | None,
     head: tuple[Path, ...],
@@ -63,6 +66,8 @@ def learned(
     steps: int | None,
     learning_rate: float | None,
     threads: int | None,
+    gpu: bool,
+    workers: int,
 ) -> None:
     """The network of the default method. Run the same command again to carry on from its checkpoint."""
     torch = require("torch", "train")
@@ -70,33 +75,36 @@ def learned(
     from rtsep.arrays.heads import Measured
     from rtsep.files.audio import audio_files
     from rtsep.methods.models import shipped_model
-    from rtsep.training.learned import Job, starting_weights, train
+    from rtsep.training.learned import PACES, Job, starting_weights, train
+    from rtsep.training.recipes import RECIPES
     from rtsep.training.scenes import World
     from rtsep.training.sounds import Sounds, find_speakers, split_speakers
 
     note_input(*filter(None, [start_from]))
     check_writable(out)
     torch.set_num_threads(threads or torch.get_num_threads())
-    kind, own, heads = (
-        "learned-mono" if mono else "learned-everyone" if everyone else "learned",
-        load_array(array) if array else None,
-        [load_array(path) for path in head],
-    )
+    own, heads = load_array(array) if array else None, [load_array(path) for path in head]
+    if gpu and not torch.cuda.is_available():
+        raise InputError("--gpu needs an NVIDIA GPU, and a build of PyTorch for CUDA. This PyTorch finds none.")
+    if worn and (mono or everyone):
+        raise InputError("--worn is for a chosen talker, so it goes with neither --mono nor --everyone.")
     if mono and everyone:
         raise InputError("Give --mono or --everyone, not both: one microphone always keeps everyone.")
     if own and (mono or own.mics < 2):
         raise InputError("--array needs two microphones or more. For one, give --mono alone.")
     if any(each.mics != 2 or not isinstance(each.head, Measured) for each in heads):
         raise InputError("--head takes SOFA files with two receivers. For any other array, use --array.")
-    weights = starting_weights(start_from, kind) if start_from else shipped_model(kind) if own else None
+    name = "learned-mono" if mono else "learned-everyone" if everyone else "learned-worn" if worn else "learned"
+    recipe, device = RECIPES[name], "cuda" if gpu else "cpu"
+    weights = starting_weights(start_from, recipe.kind) if start_from else shipped_model(name) if own else None
     noises = [audio_files(folder) for folder in noise]
     responses = audio_files(rooms) if rooms else []
     speakers, held_out = split_speakers(speech)
     training = World(Sounds(speakers, noises, find_speakers(song)), heads, responses, own)
     validation = training._replace(sounds=Sounds(held_out, noises))
-    steps = steps or (FINE_TUNING_STEPS if weights else SHIPPED_STEPS[kind])
+    steps = steps or (FINE_TUNING_STEPS if weights else recipe.clips // PACES[device].batch_clips)
     job = Job(
-        kind=kind,
+        recipe=recipe,
         training=training,
         validation=validation,
         out=out,
@@ -104,6 +112,8 @@ def learned(
         seed=seed,
         start_from=weights,
         learning_rate=learning_rate,
+        device=device,
+        workers=workers,
     )
 
     def report(step: int, losses: dict[str, float]) -> None:

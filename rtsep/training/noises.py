@@ -1,6 +1,7 @@
 """Noises made from nothing."""
 
 import numpy as np
+import scipy.signal
 
 from rtsep.lab.acoustics import rms
 from rtsep.training.shaping import RATE_HZ, Rng, Sound, colour, tone, wander
@@ -69,6 +70,40 @@ def knocks(rng: Rng, samples: int) -> Sound:
                 rng.lognormal(0, 0.2 if steady else 0.7)
             )
     return sound
+
+
+def bursts(rng: Rng, sound: Sound) -> Sound:
+    """Any sound, cut into events that start suddenly or swell, as doors, taps, zips and brushes make them."""
+    envelope, length_s = np.full(sound.size, 10 ** rng.uniform(-3, -1), np.float32), 2 ** rng.uniform(-4.5, 1)
+    rise, start = 2 ** rng.uniform(-7, -1), int(rng.uniform(0, 0.2) * sound.size)
+    while start < sound.size:
+        phase = np.linspace(0, 1, int(length_s * rng.lognormal(0, 0.4) * RATE_HZ), dtype=np.float32)
+        shape = np.minimum(phase / rise, 1) * (1 - phase) ** np.float32(rng.uniform(0.1, 3))
+        envelope[start : start + phase.size] += shape[: sound.size - start] * np.float32(rng.lognormal(0, 0.5))
+        start += int(phase.size * (0.8 + rng.exponential(1)))
+    return sound * envelope
+
+
+def chirps(rng: Rng, samples: int) -> Sound:
+    """Birds, squeaks, bubbles and beeps: nearly pure tones that glide, mostly above any voice's pitch."""
+    sound = hiss(rng, samples) * np.float32(10 ** rng.uniform(-3, -1))
+    for _ in range(rng.integers(1, 4)):
+        glide = rng.choice([0, 0.1, 0.4]) * wander(rng, samples, 2 ** rng.uniform(1, 6))
+        pitch_hz = 2 ** np.minimum(rng.uniform(10, 12.6) + glide, 12.9)
+        sound += bursts(rng, tone(rng, _timbre(rng, int(rng.integers(1, 4))), pitch_hz))
+    return sound
+
+
+def rattle(rng: Rng, samples: int) -> Sound:
+    """Creaks, ratchets, drills and crumpling: rapid clicks that ring in one object."""
+    rate_hz = 2 ** (rng.uniform(3, 7) + rng.uniform(0, 0.6) * wander(rng, samples, rng.uniform(0.5, 6)))
+    due = np.diff(np.floor(np.cumsum(rate_hz / RATE_HZ, dtype=float)), prepend=0)
+    struck = due if rng.random() < 0.5 else rng.random(samples) < 4 * rate_hz / RATE_HZ
+    clicks = struck * np.exp(rng.uniform(0.2, 1.2) * rng.standard_normal(samples, np.float32))
+    time_s = np.arange(RATE_HZ // 8, dtype=np.float32) / RATE_HZ
+    ring = colour(rng, rng.standard_normal(time_s.size, np.float32), 8, rng.uniform(-3, 3), int(rng.integers(10, 60)))
+    sound = scipy.signal.oaconvolve(clicks.astype(np.float32), ring * np.exp(-time_s / 10 ** rng.uniform(-3, -1.5)))
+    return bursts(rng, sound[:samples]) if rng.random() < 0.6 else sound[:samples]
 
 
 def hum(rng: Rng, samples: int) -> Sound:

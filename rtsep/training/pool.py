@@ -1,39 +1,67 @@
-"""The clips that batches are drawn from. With too few scenes in it, a network learns those and forgets the rest."""
+"""The scenes that batches are drawn from. With too few of them, a network learns those and forgets the rest.
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+Each scene is played a clip at a time, and keeps the network's state from one of its clips to the next.
+"""
 
-from rtsep.training.shaping import Rng, one_of
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from rtsep.training.recording import Clip
+import numpy as np
+import torch
+from torch import Tensor
 
-USES = 3  # of each clip. Recording a scene takes as long as a step or two
+from rtsep.training.recording import Clips
+from rtsep.training.shaping import Rng, by_chance
 
 
-@dataclass
-class _Entry:
+class Batch(NamedTuple):
     latency_ms: int
-    clip: "Clip"
-    uses_left: int = USES
+    scenes: Tensor  # their places on the shelf
+    clips: Clips
+    state: Tensor
+
+
+class _Shelf:
+    """Scenes of one latency. A new one replaces the oldest."""
+
+    def __init__(self, like: Clips, capacity: int, state_size: int, device: torch.device) -> None:
+        self.clips = Clips(*(torch.empty(capacity, *part.shape, dtype=part.dtype, device=device) for part in like))
+        self.states = torch.zeros(capacity, state_size, device=device)
+        self.next_clip = np.zeros(capacity, np.int64)
+        self.added = 0
+
+    def __len__(self) -> int:
+        return min(self.added, len(self.next_clip))
 
 
 class Pool:
-    def __init__(self) -> None:
-        self._entries: list[_Entry] = []
+    def __init__(self, capacities: dict[int, int], state_size: int, device: torch.device) -> None:
+        """`capacities` are in scenes, for each latency."""
+        self._capacities, self._state_size, self._device = capacities, state_size, device
+        self._shelves: dict[int, _Shelf] = {}
 
-    def __len__(self) -> int:
-        return len(self._entries)
+    def add(self, latency_ms: int, scene: Clips) -> None:
+        if latency_ms not in self._shelves:
+            self._shelves[latency_ms] = _Shelf(scene, self._capacities[latency_ms], self._state_size, self._device)
+        shelf = self._shelves[latency_ms]
+        place = shelf.added % len(shelf.next_clip)
+        for stored, part in zip(shelf.clips, scene, strict=True):
+            stored[place].copy_(part, non_blocking=True)
+        shelf.next_clip[place] = 0
+        shelf.added += 1
 
-    def add(self, latency_ms: int, clips: list["Clip"]) -> None:
-        self._entries.extend(_Entry(latency_ms, clip) for clip in clips)
+    def draw(self, rng: Rng, count: int) -> Batch:
+        """The next clip of `count` scenes that have one latency. They differ, if there are enough."""
+        latency_ms = by_chance(rng, {latency_ms: len(shelf) for latency_ms, shelf in self._shelves.items()})
+        shelf = self._shelves[latency_ms]
+        chosen, length = np.resize(rng.permutation(len(shelf)), count), shelf.clips.wanted.shape[1]
+        scenes, turns = torch.from_numpy(np.stack([chosen, shelf.next_clip[chosen]])).to(
+            self._device, non_blocking=True
+        )
+        shelf.next_clip[chosen] = (shelf.next_clip[chosen] + 1) % length
+        carries_on = (turns > 0) & (turns < length - 1)  # a scene's last clip is a take of its own
+        clips = Clips(*(stored[scenes, turns] for stored in shelf.clips))
+        return Batch(latency_ms, scenes, clips, shelf.states[scenes] * carries_on[:, None])
 
-    def draw(self, rng: Rng, most_clips: int) -> tuple[int, list["Clip"]]:
-        """A latency, and clips that were recorded at it."""
-        latency_ms = one_of(rng, self._entries).latency_ms
-        alike = [entry for entry in self._entries if entry.latency_ms == latency_ms]
-        chosen = [alike[index] for index in rng.permutation(len(alike))[:most_clips]]
-        for entry in chosen:
-            entry.uses_left -= 1
-        self._entries = [entry for entry in self._entries if entry.uses_left]
-        return latency_ms, [entry.clip for entry in chosen]
+    def keep_state(self, batch: Batch, state: Tensor) -> None:
+        """As the batch's clips left it."""
+        self._shelves[batch.latency_ms].states[batch.scenes] = state

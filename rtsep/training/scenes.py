@@ -148,9 +148,9 @@ def _stays(rng: Rng, place: Place, shift_deg: float) -> list[Stay]:
     return list(by_chance(rng, chances))
 
 
-def one_talker_example(rng: Rng, world: World) -> Example:
+def one_talker_example(rng: Rng, world: World, worn_share: float = 0.08) -> Example:
     """One talker is wanted, and their direction is roughly known."""
-    scene = Scenery(rng, world, *random_array(rng, world.heads, world.array, 0.25), 0.85)
+    scene = Scenery(rng, world, *random_array(rng, world.heads, world.array, worn_share), 0.85)
     array, grid = scene.array, scene.grid
     width_deg = (35 if array.head else 15) if rng.random() < 0.75 else rng.uniform(11, 45)
     told_deg = rng.uniform(0, 360)
@@ -250,6 +250,3 @@ def mono_example(rng: Rng, world: World) -> Example:
         heard = play(scene.room, heard[0], [Stay(0, SECONDS, scene.place(least_m=1.5))], RATE_HZ).full
     scene.add(heard, snr_db)
     return scene.finish()
-
-
-EXAMPLES = {"learned": one_talker_example, "learned-everyone": everyone_example, "learned-mono": mono_example}

@@ -110,19 +110,23 @@ class Sounds:
     def recorded(self, rng: Rng, samples: int) -> Sound:
         if not self._collections:
             return noises.hiss(rng, samples)
-        files = by_chance(rng, {tuple(files): len(files) ** 0.5 for files in self._collections})
+        files = by_chance(rng, {tuple(files): len(files) ** 0.3 for files in self._collections})
         sound = _stretch(rng, [one_of(rng, files)], samples, 2 ** np.clip(rng.normal(0, 0.35), -0.8, 0.8))
         return sound[::-1] if rng.random() < 0.1 else sound
 
-    def noise(self, rng: Rng, samples: int, babble_share: float = 0.22) -> Sound:
+    def noise(self, rng: Rng, samples: int, babble_share: float = 0.26) -> Sound:
         """One kind of noise, at unit power."""
         kinds: dict[Callable[[Rng, int], Sound], float] = {
             self.recorded: 0.5,
-            noises.hiss: 0.08,
-            noises.music: 0.09,
-            noises.engine: 0.06,
+            noises.hiss: 0.06,
+            noises.music: 0.08,
+            noises.engine: 0.05,
             noises.knocks: 0.08,
-            noises.hum: 0.05,
+            noises.hum: 0.04,
+            noises.chirps: 0.03,
+            noises.rattle: 0.04,
+            lambda rng, samples: noises.bursts(rng, self.recorded(rng, samples)): 0.05,
+            lambda rng, samples: noises.bursts(rng, noises.hiss(rng, samples)): 0.02,
             lambda rng, samples: self.babble(rng, samples, int(rng.integers(6, 25))): babble_share,
         }
         return colour(rng, by_chance(rng, kinds)(rng, samples).astype(np.float32), 4, rng.normal(0, 1.2))

@@ -9,17 +9,19 @@ from rtsep.methods.learned.network import Size
 from rtsep.training.network import MARGIN, MaskNetwork, export, restore
 
 LINE_WIDTHS = {256: [1] * 256, 128: [1] * 64 + [2] * 32 + [4] * 32}  # in bins
+DEPTHS = {256: 1, 128: 2}
 
 if __name__ == "__main__":
     for lines, widths in LINE_WIDTHS.items():
         torch.manual_seed(0)
-        network = MaskNetwork(5, Size(lines, channels=8, width=16, context=8, wide=64)).requires_grad_(False)
+        size = Size(lines, channels=8, width=16, context=8, wide=64, depth=DEPTHS[lines])
+        network = MaskNetwork(5, size).requires_grad_(False)
         for name, value in network.named_parameters():
             value.copy_((value * 3 * 16).round() / 16 * ("bias_hh" not in name))  # coarse values compress well
         arrays = export(network)
         by_bin = torch.tensor(np.random.default_rng(0).normal(size=(30, 1, 256, 5))).float()
         features = torch.stack([line.mean(2) for line in by_bin.split(widths, 2)], 2)
-        state = tuple(torch.zeros(1, *shape) for shape in [(1, 64), (1, 64), (lines // 4, 16), (lines // 4, 16)])
+        state = torch.zeros(1, network.state_size)
         padded = torch.nn.functional.pad(features, (0, 0, MARGIN, MARGIN))
         outputs = network(padded, state)[0][-1, 0].sigmoid()
         assert torch.allclose(restore(arrays)(padded, state)[0][-1, 0].sigmoid(), outputs, atol=1e-5)

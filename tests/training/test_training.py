@@ -1,5 +1,5 @@
 import re
-from collections import Counter
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -10,7 +10,6 @@ import rtsep
 from rtsep.lab.demo import VOICES
 from rtsep.methods.models import SHIPPED, save_model, shipped_model
 from rtsep.training.gmm import train_gmm
-from rtsep.training.pool import USES, Pool
 from rtsep.training.rvm import fit_machine
 from rtsep.training.scenes import World, everyone_example, mono_example, one_talker_example
 from rtsep.training.sounds import Sounds
@@ -45,16 +44,35 @@ def test_training_scenes_are_seeded_and_hold_their_target(make):
         assert (first.heard @ first.early[0]).max() >= 0.5 * np.sum(first.early[0] ** 2)
 
 
-def test_the_pool_gives_each_clip_equally_often_and_never_mixes_latencies():
-    pool, rng, drawn = Pool(), np.random.default_rng(0), []
-    for latency_ms, count in {32: 20, 5: 9, 2: 1}.items():
-        pool.add(latency_ms, [(latency_ms, n) for n in range(count)])
-    while len(pool):
-        latency_ms, clips = pool.draw(rng, 6)
-        assert {clip[0] for clip in clips} == {latency_ms}
-        assert len(set(clips)) == len(clips) <= 6
-        drawn += clips
-    assert list(Counter(drawn).values()) == [USES] * 30
+def test_the_pool_plays_each_scene_in_order_with_its_own_state():
+    torch = pytest.importorskip("torch")
+    from rtsep.training.pool import Pool
+    from rtsep.training.recording import Clips
+
+    pool, rng, drawn = Pool({32: 8, 5: 6}, 1, torch.device("cpu")), np.random.default_rng(0), defaultdict(list)
+    for latency_ms, count in {32: 10, 5: 6}.items():
+        for number in range(count):
+            labels = torch.tensor([[latency_ms, number, turn] for turn in range(4)])
+            pool.add(latency_ms, Clips(labels, labels, labels, labels))
+    for _ in range(60):
+        batch = pool.draw(rng, 5)
+        for (latency_ms, number, turn), (state,) in zip(batch.clips.wanted.tolist(), batch.state.tolist(), strict=True):
+            assert latency_ms == batch.latency_ms
+            assert state == (turn if turn < 3 else 0)  # the last clip starts afresh
+            drawn[latency_ms, number].append(turn)
+        pool.keep_state(batch, batch.state + 1)
+    assert set(drawn) == {(32, number) for number in range(2, 10)} | {(5, number) for number in range(6)}
+    assert all(turns == [n % 4 for n in range(len(turns))] for turns in drawn.values())
+
+
+def test_a_deepened_network_starts_as_the_same_function():
+    torch = pytest.importorskip("torch")
+    from rtsep.training.network import MARGIN, deepened, restore
+
+    shallow = restore(shipped_model("learned"))
+    features = torch.from_numpy(noise(9, 1, shallow.size.lines + 2 * MARGIN, shallow.describe.in_features)).float()
+    before, after = (each(features, torch.zeros(1, each.state_size))[0] for each in (shallow, deepened(shallow, 2)))
+    torch.testing.assert_close(after, before)
 
 
 @pytest.fixture
@@ -64,26 +82,16 @@ def speech(tmp_path):
         soundfile.write(tmp_path / f"speech/{index}/a.wav", soundfile.read(voice)[0], RATE)
 
 
-@pytest.mark.parametrize("mono", [False, True])
-def test_users_train_a_network_and_use_it(cli, speech, monkeypatch, mono):
+@pytest.mark.parametrize(("mono", "options"), [(False, []), (True, ["--mono", "--workers", 1])])
+def test_users_train_a_network_and_use_it(cli, speech, monkeypatch, mono, options):
     pytest.importorskip("torch")
     monkeypatch.setattr("rtsep.training.learned.VALIDATION_SCENES", 2)
     heard, reports = scene(40, array=None if mono else SQUARE, snr_db=0), []
     for steps in (1, 40):
         said = cli(
-            "train",
-            "learned",
-            *["--mono"] * mono,
-            "--speech",
-            "speech",
-            "--out",
-            "own.npz",
-            "--steps",
-            steps,
-            "--threads",
-            1,
-        ).err
-        reports.append(float(re.search(r"held out (-?[.0-9]+)", said)[1]))
+            "train", "learned", *options, "--speech", "speech", "--out", "own.npz", "--steps", steps, "--threads", 1
+        )
+        reports.append(float(re.search(r"held out (-?[.0-9]+)", said.err)[1]))
     assert reports[1] < reports[0] - 0.01
     own = separated(heard, model="own.npz")
     assert np.linalg.norm(own[:, 0] - heard.target[:, 0]) < np.linalg.norm(heard.rest[:, 0])

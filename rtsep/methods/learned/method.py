@@ -1,6 +1,5 @@
 """The learned method's stages in order. It has three networks: for one talker, for everyone, and for one microphone."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +21,7 @@ from rtsep.methods.learned.features import (
     make_features,
 )
 from rtsep.methods.learned.mono_features import MonoHistory, describe_mono, make_mono_history
-from rtsep.methods.learned.network import DRY, GAIN, MASK, Network, clear, expected_shapes, infer, make_network
+from rtsep.methods.learned.network import DRY, GAIN, MASK, Network, clear, infer, make_network, shapes_for, size_of
 from rtsep.methods.learned.voice_features import VOICE_FEATURES, VoiceHistory, describe_voice, make_voice_history
 from rtsep.methods.learned.whitener import project
 from rtsep.methods.models import Arrays, Shapes, model_for
@@ -124,7 +123,7 @@ class Learned(NamedTuple):
 
 
 def shapes_of(kind: str) -> Shapes:
-    return functools.partial(expected_shapes, INPUTS[kind])
+    return lambda arrays: shapes_for(INPUTS[kind], size_of(arrays))
 
 
 def make_learned(setup: Setup, weights: dict[str, Arrays] | None = None) -> Learned:

@@ -2,7 +2,8 @@
 
 It hears the spectrum as lines, which grow wider with frequency as the ear's bands do. Each line is described on its
 own; eight lines, at a stride of four, make a band. One LSTM reads the whole spectrum and gives each band its context.
-A second, shared by all bands, follows each over time. Then back to lines, and to bins.
+A second, shared by all bands, follows each over time. Those two make a block, and a model has one or two.
+Then back to lines, and to bins.
 Channels lie along the first axis, and a last row of ones carries each layer's bias.
 """
 
@@ -24,6 +25,7 @@ LINES = BINS // 2  # a bin each up to 2 kHz, two up to 4 kHz, and then four. A m
 SINGLES, PAIRS, FOURS = LINES // 2, LINES // 4, LINES // 4
 GAIN, MASK, DRY = range(3)
 LARGEST_GAIN = 1.5
+SUFFIXES = ("", "_2")  # of the names of each block's arrays
 
 
 class Size(NamedTuple):
@@ -32,6 +34,7 @@ class Size(NamedTuple):
     width: int  # of a band
     context: int  # that a band gives to the whole spectrum, and gets back
     wide: int  # cells of the LSTM that reads the whole spectrum
+    depth: int  # blocks
 
     @property
     def bands(self) -> int:
@@ -41,88 +44,115 @@ class Size(NamedTuple):
 def size_of(arrays: Mapping[str, NDArray[np.floating]]) -> Size:
     channels, width, context, wide = (arrays[name].shape[1] for name in ("describe", "group", "squeeze", "gather"))
     lines = BINS if len(arrays["gather"]) > LINES // STRIDE * context + 1 else LINES
-    return Size(lines, channels, width, context, wide)
+    return Size(lines, channels, width, context, wide, depth=2 if f"squeeze{SUFFIXES[1]}" in arrays else 1)
 
 
 def line_of_each_bin(lines: int) -> NDArray[np.int64]:
     return np.repeat(np.arange(lines), 1 if lines == BINS else np.repeat([1, 2, 4], [SINGLES, PAIRS, FOURS]))
 
 
-class Weights(NamedTuple):
-    """Each is (inputs + 1, outputs); the features bring their own row of ones."""
+class Block(NamedTuple):
+    """Each layer is (inputs + 1, outputs)."""
 
-    describe: Layer
-    group: Layer
     squeeze: Layer
     band_gates: Layer
-    ungroup: Layer
-    head: Layer
     gather: Layer  # these three see the whole spectrum at once
     wide_gates: Layer
     spread: Layer
+    shifted: int  # channels that each band takes from the band below, and as many from the band above
+    wide: Real1  # input, hidden state and 1
+    wide_cell: Real1
+    band: Real2  # (width + context + width + 1, bands) input, context, hidden state and 1
+    band_cell: Real1
 
 
 class Network(NamedTuple):
-    weights: Weights
+    describe: Layer  # the features bring their own row of ones
+    group: Layer
+    ungroup: Layer
+    head: Layer
+    depth: int
+    first: Block
+    second: Block  # unused at a depth of 1
     lines: Real2  # (inputs, lines) the mean of their bins' features
     by_line: Real2  # (channels, lines)
     grouped: Real2  # (2 * STRIDE * channels + 1, bands): a band's own lines, then two below and two above
     by_band: Real2  # (width + 1, bands)
     squeezed: Real1  # (context * bands + 1,)
-    wide: Real1  # input, hidden state and 1
     wide_gates: Real1
-    wide_cell: Real1
-    band: Real2  # (width + context + width + 1, bands) input, context, hidden state and 1
     band_gates: Real2
-    band_cell: Real1
     ungrouped: Real2  # (channels + 1, lines), in the order (offset in band, band)
     logits: Real2
     places: Whole1  # (BINS,) of each bin's line, in that order
     outputs: Real2  # (3, BINS) GAIN, MASK and DRY
 
 
-def expected_shapes(inputs: int, arrays: Mapping[str, NDArray[np.float32]]) -> dict[str, tuple[int, int]]:
-    _, channels, width, context, wide = size = size_of(arrays)
+def shapes_for(inputs: int, size: Size) -> dict[str, tuple[int, int]]:
+    _, channels, width, context, wide, depth = size
     if min(size) < 1 or channels % 8 or width % 8 or context % 8 or wide % 64:
         raise ValueError("its layers must be multiples of 8 wide, and the full-band ones of 64")
-    return {
-        "describe": (inputs, channels),
-        "group": (2 * STRIDE * channels + 1, width),
+    block = {
         "squeeze": (width + 1, context),
         "gather": (context * size.bands + 1, wide),
         "wide_gates": (2 * wide + 1, 4 * wide),
         "spread": (wide + 1, context * size.bands),
         "band_gates": (2 * width + context + 1, 4 * width),
+    }
+    return {
+        "describe": (inputs, channels),
+        "group": (2 * STRIDE * channels + 1, width),
+        **{name + suffix: shape for suffix in SUFFIXES[:depth] for name, shape in block.items()},
         "ungroup": (width + 1, STRIDE * channels),
         "head": (channels + 1, 8),
     }
 
 
+def _with_ones(rows: int, *columns: int) -> NDArray[np.float32]:
+    array = zeros(rows, *columns)
+    array[-1] = 1
+    return array
+
+
+def _make_block(arrays: Mapping[str, NDArray[np.floating]], index: int) -> Block:
+    size, suffix = size_of(arrays), SUFFIXES[index]
+    squeeze, band_gates = make_layers(arrays[f"squeeze{suffix}"], arrays[f"band_gates{suffix}"], columns=size.bands)
+    gather, wide_gates, spread = make_layers(*(arrays[name + suffix] for name in ("gather", "wide_gates", "spread")))
+    return Block(
+        squeeze=squeeze,
+        band_gates=band_gates,
+        gather=gather,
+        wide_gates=wide_gates,
+        spread=spread,
+        shifted=size.width // 4 if index else 0,
+        wide=_with_ones(2 * size.wide + 1),
+        wide_cell=zeros(size.wide),
+        band=_with_ones(len(arrays["band_gates"]), size.bands),
+        band_cell=zeros(size.width * size.bands),
+    )
+
+
 def make_network(arrays: Mapping[str, NDArray[np.floating]]) -> Network:
-    matrices = [arrays[name] for name in Weights._fields]
-    lines, channels, width, _, wide = size = size_of(arrays)
+    lines, channels, width, _, wide, depth = size = size_of(arrays)
     bands, line = size.bands, line_of_each_bin(lines)
-    weights = Weights(*make_layers(*matrices[:-3], columns=lines), *make_layers(*matrices[-3:]))
-
-    def with_ones(rows: int, *columns: int) -> NDArray[np.float32]:
-        array = zeros(rows, *columns)
-        array[-1] = 1
-        return array
-
+    matrices = [arrays[name] for name in ("describe", "group", "ungroup", "head")]
+    describe, group, ungroup, head = make_layers(*matrices, columns=lines)
+    blocks = [_make_block(arrays, index) for index in range(depth)]
     return Network(
-        weights=weights,
+        describe=describe,
+        group=group,
+        ungroup=ungroup,
+        head=head,
+        depth=depth,
+        first=blocks[0],
+        second=blocks[-1],
         lines=zeros(len(arrays["describe"]), lines),
         by_line=zeros(channels, lines),
-        grouped=with_ones(len(arrays["group"]), bands),
-        by_band=with_ones(width + 1, bands),
-        squeezed=with_ones(len(arrays["gather"])),
-        wide=with_ones(2 * wide + 1),
+        grouped=_with_ones(len(arrays["group"]), bands),
+        by_band=_with_ones(width + 1, bands),
+        squeezed=_with_ones(len(arrays["gather"])),
         wide_gates=zeros(4 * wide),
-        wide_cell=zeros(wide),
-        band=with_ones(len(arrays["band_gates"]), bands),
         band_gates=zeros(4 * width, bands),
-        band_cell=zeros(width * bands),
-        ungrouped=with_ones(channels + 1, lines),
+        ungrouped=_with_ones(channels + 1, lines),
         logits=zeros(arrays["head"].shape[1], lines),
         places=aligned(line % STRIDE * bands + line // STRIDE, np.int64),
         outputs=zeros(3, BINS),
@@ -170,32 +200,49 @@ def _add(first: Real2, second: Real2, rows: int, out: Real2, floor: float) -> No
 
 
 @kernel
-def infer(network: Network, features: Real2) -> None:
-    """Advance one frame on `features` (inputs, BINS), and fill `outputs`."""
-    weights, by_band, band = network.weights, network.by_band, network.band
-    channels, width, wide = len(network.by_line), len(by_band) - 1, network.wide_cell.size
-    context, bands = weights.squeeze.words.shape[2], by_band.shape[1]
-    for row in range(len(features)):
-        _merge_bins(features[row], network.lines[row])
-    apply_layer(weights.describe, network.lines, network.by_line, 0.0)
-    _group(network.by_line, network.grouped)
-    apply_layer(weights.group, network.grouped, by_band[:width], 0.0)
+def _shift(by_band: Real2, shifted: int, out: Real2) -> None:
+    """Replace the first rows of a copy with the same rows of the bands below, then of the bands above."""
+    bands = by_band.shape[1]
+    for row in range(shifted):
+        below, above, upward, downward = by_band[row], by_band[shifted + row, 1:], out[row, 1:], out[shifted + row]
+        for band in range(bands - 1):
+            upward[band], downward[band] = below[band], above[band]
+        out[row, 0] = downward[bands - 1] = 0
 
-    apply_layer(weights.squeeze, by_band, shaped(network.squeezed, (context, bands)), 0.0)
-    apply_to_vector(weights.gather, network.squeezed, network.wide[:wide], NO_FLOOR)
-    apply_to_vector(weights.wide_gates, network.wide, network.wide_gates, NO_FLOOR)
-    step_lstm(network.wide_gates, network.wide_cell, network.wide[wide:])
-    apply_to_vector(weights.spread, network.wide[wide:], shaped(band[width:], (context * bands,)), NO_FLOOR)
+
+@kernel
+def _advance(block: Block, network: Network) -> None:
+    """Add the block's findings to `by_band`."""
+    by_band, band = network.by_band, block.band
+    width, bands, wide, context = len(by_band) - 1, by_band.shape[1], block.wide_cell.size, block.squeeze.words.shape[2]
+    apply_layer(block.squeeze, by_band, shaped(network.squeezed, (context, bands)), 0.0)
+    apply_to_vector(block.gather, network.squeezed, block.wide[:wide], NO_FLOOR)
+    apply_to_vector(block.wide_gates, block.wide, network.wide_gates, NO_FLOOR)
+    step_lstm(network.wide_gates, block.wide_cell, block.wide[wide:])
+    apply_to_vector(block.spread, block.wide[wide:], shaped(band[width:], (context * bands,)), NO_FLOOR)
 
     hidden = band[width + context :]
     copy(shaped(by_band, (width * bands,)), shaped(band, (band.size,)))
-    apply_layer(weights.band_gates, band, network.band_gates, NO_FLOOR)
-    step_lstm(shaped(network.band_gates, (4 * width * bands,)), network.band_cell, shaped(hidden, (width * bands,)))
+    _shift(by_band, block.shifted, band)
+    apply_layer(block.band_gates, band, network.band_gates, NO_FLOOR)
+    step_lstm(shaped(network.band_gates, (4 * width * bands,)), block.band_cell, shaped(hidden, (width * bands,)))
     _add(by_band, hidden, width, by_band, NO_FLOOR)
 
-    apply_layer(weights.ungroup, by_band, shaped(network.ungrouped, (channels * STRIDE, bands)), NO_FLOOR)
+
+@kernel
+def infer(network: Network, features: Real2) -> None:
+    """Advance one frame on `features` (inputs, BINS), and fill `outputs`."""
+    by_band, channels = network.by_band, len(network.by_line)
+    for row in range(len(features)):
+        _merge_bins(features[row], network.lines[row])
+    apply_layer(network.describe, network.lines, network.by_line, 0.0)
+    _group(network.by_line, network.grouped)
+    apply_layer(network.group, network.grouped, by_band[:-1], 0.0)
+    for index in range(network.depth):
+        _advance(network.second if index else network.first, network)
+    apply_layer(network.ungroup, by_band, shaped(network.ungrouped, (channels * STRIDE, by_band.shape[1])), NO_FLOOR)
     _add(network.ungrouped, network.grouped, channels, network.ungrouped, 0.0)
-    apply_layer(weights.head, network.ungrouped, network.logits[:4], NO_FLOOR)
+    apply_layer(network.head, network.ungrouped, network.logits[:4], NO_FLOOR)
     for output in range(len(network.outputs)):
         logits, out = network.logits[output], network.outputs[output]
         for start in range(0, logits.size, LANES):
@@ -208,7 +255,9 @@ def infer(network: Network, features: Real2) -> None:
 def clear(network: Network) -> None:
     """Forget what has been heard."""
     width = len(network.by_band) - 1
-    network.wide_cell[:] = 0
-    network.band_cell[:] = 0
-    network.wide[:-1] = 0
-    shaped(network.band[-width - 1 :], (network.band_cell.size,))[:] = 0
+    for index in range(network.depth):
+        block = network.second if index else network.first
+        block.wide_cell[:] = 0
+        block.band_cell[:] = 0
+        block.wide[:-1] = 0
+        shaped(block.band[-width - 1 :], (block.band_cell.size,))[:] = 0
