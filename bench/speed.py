@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import common
@@ -72,6 +73,10 @@ def config_for(scene: Scene, **settings: object) -> Config:
     return Config(array=scene.array, azimuth_deg=scene.azimuth_deg, **settings)
 
 
+def cost_of(work: Callable[[], object], audio: np.ndarray, repeats: int) -> float:
+    return common.least_cpu_s(work, repeats) * 16_000 / len(audio)
+
+
 def kernel(scene: Scene, **settings: object) -> float:
     engine, audio = Processor(config_for(scene, **settings), scene.rate_hz).engine, scene.mixture
     out = np.zeros((len(audio), 1), np.float32)
@@ -85,7 +90,7 @@ def in_blocks(audio: np.ndarray, config: Config, size: int) -> float:
         for block in blocks:
             process(block)
 
-    return common.least_cpu_s(stream, 3) * 16_000 / len(audio)
+    return cost_of(stream, audio, 3)
 
 
 def by_command(audio: np.ndarray, config: Config, *flags: str, piped: bool = False) -> float:
@@ -104,19 +109,18 @@ def interfaces() -> None:
     for label, settings in FEATURES.items():
         config = told.replace(**settings)
         audio = np.tile(sound_for(config, 16_000), (5, 1))
+        longer = np.tile(audio, (3, 1))
         bare, live = in_blocks(audio, config, len(audio)), pace(audio, 16_000, config, 512, 2)
         costs = [
             *(in_blocks(audio, config, size) for size in (16, 64, 512)),
-            common.least_cpu_s(functools.partial(separate, np.tile(audio, (3, 1)), 16_000, config), 2)
-            * 16_000
-            / (3 * len(audio)),
+            cost_of(functools.partial(separate, longer, 16_000, config), longer, 2),
             *(by_command(audio, config, piped=piped) for piped in (False, True)),
             live.callback_us.median / live.deadline_us,
         ]
         rows.append([label, f"{bare:.4f}", *(f"{cost / bare:.2f}" for cost in costs)])
     common.table(["Feature", "Kernel", "Blocks of 16", "64", "512", "`separate`", "File", "Pipe", "Live, 512"], rows)
     audio, everyone = np.tile(sound_for(told, 16_000), (5, 1)), told.replace(azimuth_deg=None)
-    in_python = common.least_cpu_s(lambda: separate_all(audio, 16_000, everyone), 2) * 16_000 / len(audio)
+    in_python = cost_of(lambda: separate_all(audio, 16_000, everyone), audio, 2)
     costs = in_python, by_command(audio, everyone, "--all-talkers")
     common.table(["All talkers, two of them", "`separate_all`", "File"], [["Cost", *(f"{cost:.4f}" for cost in costs)]])
 

@@ -1,6 +1,7 @@
 """Make the training folders that come from Debian's packages: rendered music, sampled sounds and two more languages.
 
-sudo apt install ffmpeg fluidsynth fluid-soundfont-gm sonic-pi-samples asterisk-core-sounds-{it,ru}-g722
+sudo apt install ffmpeg fluidsynth fluid-soundfont-gm musescore-general-soundfont-lossless
+sudo apt install sonic-pi-samples asterisk-core-sounds-{it,ru}-g722
 python bench/training_data.py OUT
 """
 
@@ -17,9 +18,9 @@ import soundfile
 from rtsep.files.audio import read_audio, write_audio
 
 RATE_HZ = 16_000
-SOUNDFONT = "/usr/share/sounds/sf2/FluidR3_GM.sf2"
+SOUNDFONTS = ("/usr/share/sounds/sf2/FluidR3_GM.sf2", "/usr/share/sounds/sf2/MuseScore_General_Full.sf2")
 SAMPLES, PROMPTS = Path("/usr/share/sonic-pi/samples"), Path("/usr/share/asterisk/sounds")
-PIECES, PIECE_S, TICKS_PER_S = 400, 15, 960
+PIECES, PIECE_S, TICKS_PER_S = 400, 15, 960  # pieces for each sound font
 INSTRUMENTS = sorted(set(range(112)) - {52, 53, 54, 85, 91, 94})  # of General MIDI, less those that are voices
 ENSEMBLES = (INSTRUMENTS, range(8), range(24, 40), range(40, 52), range(56, 80))  # any, keys, guitars, strings, winds
 DRUMS = 9  # the channel
@@ -64,10 +65,10 @@ def midi_file(events: list[tuple[float, bytes]]) -> bytes:
 
 
 def render_music(folder: Path) -> None:
-    for seed in range(PIECES):
+    for seed, font in enumerate(np.repeat(SOUNDFONTS, PIECES)):
         score, sound = folder / "piece.mid", folder / f"piece-{seed}.wav"
         score.write_bytes(midi_file(compose(np.random.default_rng(seed))))
-        subprocess.run(["fluidsynth", "-niq", "-r", "32000", "-O", "float", "-F", sound, SOUNDFONT, score], check=True)
+        subprocess.run(["fluidsynth", "-niq", "-r", "32000", "-O", "float", "-F", sound, font, score], check=True)
         score.unlink()
         write_audio(sound, read_audio(sound, RATE_HZ)[0][: PIECE_S * RATE_HZ, :1].copy(), RATE_HZ)
 

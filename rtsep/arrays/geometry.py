@@ -15,6 +15,7 @@ from rtsep.errors import InputError
 MOST_CHANNELS = 256
 WIDEST_M = 3.0
 CLOSEST_M = 0.001
+NARROWEST_HEAD_M, EAR_REACH_M, MOST_WORN_MICS = 0.12, 0.03, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +111,13 @@ class MicArray:
         if self.head:
             return [int(np.argmax(across > across.mean())), int(np.argmax(across < across.mean()))]
         return [int(across.argmax()), int(across.argmin())]
+
+    @property
+    def at_both_ears(self) -> bool:
+        """Whether it is like a pair of hearing aids: a few microphones on a head, each of them at an ear."""
+        from_ears_m = spacings(self.positions)[self.ears]
+        are_at_ears = from_ears_m.max() > NARROWEST_HEAD_M and from_ears_m.min(0).max() < EAR_REACH_M
+        return bool(self.head and self.mics <= MOST_WORN_MICS and are_at_ears)
 
 
 def unlocated(channels: Sequence[int], width: int) -> MicArray:

@@ -35,7 +35,7 @@ def command() -> None:
 @_shared_options(noise=True)
 @click.option("--mono", is_flag=True, help="Train the model for one microphone.")
 @click.option("--everyone", is_flag=True, help="Train the model that keeps everyone, for use with no azimuth.")
-@click.option("--worn", is_flag=True, help="Train the model for microphones on a head.")
+@click.option("--worn", is_flag=True, help="Train the model for microphones at both ears.")
 @click.option("--song", type=options.PATH, multiple=True, help="Like --speech, for song and crying. Repeatable.")
 @click.option("--rooms", type=options.PATH, help="A folder of measured impulse responses, to train on too.")
 @click.option("--head", type=options.PATH, multiple=True, help="A SOFA file of two ears, to train on too. Repeatable.")
@@ -74,7 +74,7 @@ def learned(
     from rtsep.arrays.array_files import load_array
     from rtsep.arrays.heads import Measured
     from rtsep.files.audio import audio_files
-    from rtsep.methods.models import shipped_model
+    from rtsep.methods.models import shipped_model, shipped_name
     from rtsep.training.learned import PACES, Job, starting_weights, train
     from rtsep.training.recipes import RECIPES
     from rtsep.training.scenes import World
@@ -95,6 +95,7 @@ def learned(
     if any(each.mics != 2 or not isinstance(each.head, Measured) for each in heads):
         raise InputError("--head takes SOFA files with two receivers. For any other array, use --array.")
     name = "learned-mono" if mono else "learned-everyone" if everyone else "learned-worn" if worn else "learned"
+    name = shipped_name(name, own) if own else name
     recipe, device = RECIPES[name], "cuda" if gpu else "cpu"
     weights = starting_weights(start_from, recipe.kind) if start_from else shipped_model(name) if own else None
     noises = [audio_files(folder) for folder in noise]

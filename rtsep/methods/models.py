@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from rtsep.arrays.geometry import ONE_MICROPHONE, MicArray
 from rtsep.errors import InputError
 from rtsep.parsing.storage import note_input, replacing
 
@@ -71,8 +72,14 @@ def read_model(path: Path, kind: str, shapes: Shapes) -> Arrays:
 
 
 @functools.cache
-def shipped_model(kind: str) -> Arrays:
-    return read_model(SHIPPED / f"{kind}.npz", kind, lambda arrays: {})
+def shipped_model(name: str) -> Arrays:
+    path = SHIPPED / f"{name}.npz"
+    return read_model(path, kind_of(path), lambda arrays: {})
+
+
+def shipped_name(kind: str, array: MicArray) -> str:
+    """A model is named for its kind, except that hearing aids have a `learned` one of their own."""
+    return "learned-worn" if kind == "learned" and array.at_both_ears else kind
 
 
 def own_models(config: "Config") -> dict[str, Path]:
@@ -80,6 +87,6 @@ def own_models(config: "Config") -> dict[str, Path]:
     return {kind_of(Path(path)): Path(path) for path in (config.model, config.gmm) if path is not None}
 
 
-def model_for(config: "Config", kind: str, shapes: Shapes) -> Arrays:
+def model_for(config: "Config", kind: str, shapes: Shapes, array: MicArray = ONE_MICROPHONE) -> Arrays:
     path = own_models(config).get(kind)
-    return read_model(path, kind, shapes) if path else shipped_model(kind)
+    return read_model(path, kind, shapes) if path else shipped_model(shipped_name(kind, array))

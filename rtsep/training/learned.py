@@ -41,8 +41,8 @@ class Pace(NamedTuple):
     save_steps: int
 
 
-PACES = {"cpu": Pace(batch_clips=6, uses=3, save_steps=250), "cuda": Pace(batch_clips=64, uses=24, save_steps=2000)}
-POOL_BYTES, GPU_POOL_SHARE = 8e9, 0.75  # the share is of its free memory
+PACES = {"cpu": Pace(batch_clips=6, uses=3, save_steps=250), "cuda": Pace(batch_clips=128, uses=24, save_steps=2000)}
+POOL_BYTES, GPU_POOL_SHARE = 8e9, 0.55  # the share is of its free memory
 SCENE_CLIPS = 9  # at most latencies
 FIRST_POOL_BATCHES, POOL_GROWTH = 2, 3  # until it is full, scenes come this many times as fast
 AVERAGED_STEPS = 1000  # the model is a running mean of the weights, so it is usable at any point of a long run

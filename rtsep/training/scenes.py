@@ -20,7 +20,7 @@ SAMPLES = SECONDS * RATE_HZ
 EARLY_S, EARLY_IF_QUIET_S, QUIET_SNR_DB = (0.022, 0.044), (0.045, 0.06), 25.0  # with nothing to remove, do less
 CLEAR_OF_SECTOR_DEG = 9.0  # between a sector's edge and the nearest unwanted talker
 SOFT_EDGE_DEG = 20.0  # on a head, a talker fades out over this much beyond the sector
-ECHO_SHARE, LONE_VOICE_SHARE = 0.2, 0.1
+ECHO_SHARE, LONE_VOICE_SHARE = 0.2, 0.13
 LISTENING_SHARE = 0.5  # of calls, in which the near end mostly listens, so that the echo is all there is to hear
 
 
@@ -40,9 +40,10 @@ class Example(NamedTuple):
     level: float  # of the references, before any echo
 
     def from_mid_word(self, rng: Rng, samples: int) -> "Example":
-        """An excerpt that starts on the wanted sound, as a trimmed file does. Else all that comes first is noise."""
+        """An excerpt that starts on the wanted sound or just before, as a trimmed file does. Else noise comes first."""
         power = np.square(self.early[0, :-samples], dtype=float) + 1e-20
-        start = rng.choice(power.size, p=power / power.sum())
+        lead = int(max(rng.uniform(-0.5, 0.7), 0) * RATE_HZ)
+        start = max(rng.choice(power.size, p=power / power.sum()) - lead, 0)
         excerpt = slice(start, start + samples)
         return self._replace(heard=self.heard[:, excerpt], early=self.early[:, excerpt])
 
@@ -86,8 +87,9 @@ class Scenery:
 
     def add_lone_voice(self, place: Place) -> None:
         """A clean voice of an unusual kind, which is the sort that a network would most readily delete."""
-        self.add_talker([Stay(0, SECONDS, place)], EARLY_IF_QUIET_S, unusual=True)
-        self.add_background(self.rng.uniform(18, 60))
+        start_s = max(self.rng.uniform(-0.3, 1.5), 0)  # or only noises would ever break a silence
+        self.add_talker([Stay(start_s, SECONDS, place)], EARLY_IF_QUIET_S, unusual=True)
+        self.add_background(self.rng.uniform(20, 70), hiss_snr_db=(35, 80))
 
     def add(self, signals: Signals, snr_db: float) -> None:
         self.mixture += below(signals, self.references, 1.0, snr_db)
@@ -95,7 +97,7 @@ class Scenery:
     def add_source(self, sound: Sound, place: Place, snr_db: float) -> None:
         self.add(play(self.room, sound, _stays(self.rng, place, 0), RATE_HZ).full, snr_db)
 
-    def add_background(self, snr_db: float) -> None:
+    def add_background(self, snr_db: float, hiss_snr_db: tuple[float, float] = (28, 60)) -> None:
         """Babble or noise from all around, and the microphones' own hiss."""
         rng, mics, kind = self.rng, self.array.mics, self.rng.random()
         if kind < 0.3:
@@ -106,7 +108,7 @@ class Scenery:
             noise = self.sounds.noise(rng, SAMPLES)
         starts = (rng.permutation(mics) + rng.uniform(0, 0.5, mics)) * SAMPLES / mics
         self.add(self.field.spread(np.stack([np.roll(noise, int(start)) for start in starts])), snr_db)
-        self.add(rng.standard_normal(self.mixture.shape, np.float32), rng.uniform(28, 60))
+        self.add(rng.standard_normal(self.mixture.shape, np.float32), rng.uniform(*hiss_snr_db))
 
     def _add_echo(self) -> Sound:
         """A loudspeaker that is late, drifts and distorts, and may be moved. Returns what it was given to play."""

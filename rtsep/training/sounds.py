@@ -104,7 +104,7 @@ class Sounds:
         return _through_any_microphone(rng, self._spoken(rng, samples))
 
     def babble(self, rng: Rng, samples: int, voices: int) -> Sound:
-        stretches, spread = (self._speakers.voice(rng, samples, 1) for _ in range(voices)), rng.uniform(0, 0.3)
+        stretches, spread = (self._speakers.voice(rng, samples, 1) for _ in range(voices)), rng.uniform(0, 0.6)
         return np.sum([voice * np.float32(rng.lognormal(0, spread) / rms(voice)) for voice in stretches], axis=0)
 
     def recorded(self, rng: Rng, samples: int) -> Sound:

@@ -6,9 +6,12 @@ import soxr
 from scenes import RATE, circle, config_for, intelligibility, level_db, line, noise, scene, separated
 
 import rtsep
+from rtsep.arrays.array_files import load_array
+from rtsep.arrays.geometry import MicArray, mounted
 from rtsep.lab.metrics import sdr_db, spectrogram
 from rtsep.methods.learned import beams, whitener
 from rtsep.methods.learned.network import LARGEST_GAIN, infer, make_network
+from rtsep.methods.models import SHIPPED
 from rtsep.runtime.cholesky import factorise
 from rtsep.runtime.jit import aligned, zeros
 from rtsep.runtime.lanes import LANES
@@ -133,3 +136,22 @@ def test_a_whine_above_8_khz_goes_and_a_hiss_of_speech_stays():
     plain, out = (rtsep.separate(voice + high + 0.02 * each, 48_000)[96_000:, 0] for each in (0, whine.real))
     assert abs(whine[96_000:] @ out) / out.size < 0.01 / 10
     assert high[96_000:] @ plain > 0.5 * high[96_000:] @ high[96_000:]
+
+
+def test_hearing_aids_get_their_own_network_unless_the_user_names_one():
+    heard, aids = noise(RATE, 4), load_array("bte-2x2")
+    default, worn, general = (
+        rtsep.separate(heard, RATE, rtsep.Config(array=aids, azimuth_deg=0, model=model))
+        for model in (None, SHIPPED / "learned-worn.npz", SHIPPED / "learned.npz")
+    )
+    np.testing.assert_array_equal(default, worn)
+    assert not np.array_equal(default, general)
+
+
+def test_only_microphones_at_both_ears_count_as_hearing_aids():
+    aids = load_array("bte-2x2")
+    one_ear, glasses = aids.positions[::2], [[0, 0.085, 0], [0, -0.085, 0], [0.08, 0.03, 0], [0.08, -0.03, 0]]
+    assert aids.at_both_ears
+    assert mounted(aids, rotate_deg=20).at_both_ears
+    assert not MicArray("bare", aids.positions).at_both_ears
+    assert not any(MicArray("worn", np.array(each), head=aids.head).at_both_ears for each in (one_ear, glasses))

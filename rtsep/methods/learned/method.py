@@ -132,7 +132,7 @@ def make_learned(setup: Setup, weights: dict[str, Arrays] | None = None) -> Lear
     delay_share = timing.overlap / timing.size
 
     def estimator(kind: str, constants: int, mics: int) -> MaskEstimator:
-        arrays = (weights or {}).get(kind) or model_for(setup.config, kind, shapes_of(kind))
+        arrays = (weights or {}).get(kind) or model_for(setup.config, kind, shapes_of(kind), setup.layout.array)
         inputs = make_features(INPUTS[kind], constants, setup.frequency_hz, mics, 32 * delay_share)
         return MaskEstimator(features=inputs, network=make_network(arrays))
 
