@@ -107,6 +107,14 @@ def test_the_talker_stays_in_place(method, array):
     assert delay_error < 40
 
 
+@pytest.mark.parametrize(("talker", "other", "t60_s"), [(35, -40, 0.3), (60, -60, 0.6), (-75, 15, 0.6)])
+@pytest.mark.parametrize("array", ["in-ear", "bte-2x2"])
+def test_a_talker_to_the_side_keeps_their_level_cue(array, talker, other, t60_s):
+    heard = scene(talker, other, array=array, t60_s=t60_s, distance_m=1.6, snr_db=20)
+    out = separated(heard, binaural=True, latency_ms=5)
+    assert interaural_cues(out, RATE)[0] == pytest.approx(interaural_cues(heard.early, RATE)[0], abs=1)
+
+
 def test_behind_the_ear_microphones_tell_front_from_back():
     heard = scene(0, 180, array="bte-2x2")
     assert (

@@ -71,6 +71,19 @@ def test_the_statistics_are_masked_outer_products():
     )
 
 
+def test_two_ears_beams_share_the_higher_of_their_scales():
+    config = rtsep.Config(array="in-ear", azimuth_deg=60, binaural=True, method="bypass")
+    frame = rtsep.Processor(config, RATE).engine.pipeline.frame
+    frame.steering[:], frame.in_use[:] = 0, 1
+    samples = complex_noise(256, 2, 6, seed=3) * [[3], [1]]
+    target = samples @ samples.conj().swapaxes(1, 2)
+    state = beams.make_beams(np.eye(2)[..., None].repeat(256, 2), 2, 0.008)
+    state.target[:], state.progress.rest_prior, state.progress.overdue = aligned(target.T), 1.0, 256 // LANES
+    beams.solve(state, frame)
+    scales = (np.abs(target) ** 2).sum(1) / np.einsum("kmm->km", target).real
+    np.testing.assert_allclose(frame.weights, aligned(target.T / scales.max(1)), atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("array", "least"), [(line(2, 0.1), 0.1), (circle(4, 0.032), 0.2), (line(8), 0.2), (circle(16, 0.08), 0.2)]
 )

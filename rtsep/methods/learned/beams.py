@@ -14,8 +14,8 @@ from rtsep.dsp.levels import as_bits
 from rtsep.dsp.method_frame import MethodFrame
 from rtsep.methods.learned.whitener import Whitener, beam_weights, make_whitener, set_direction
 from rtsep.runtime.cholesky import factorise, row_start
-from rtsep.runtime.jit import Real1, Real3, Real4, Whole1, aligned, decay_per_step, kernel, zeros
-from rtsep.runtime.lanes import LANES, TINY, conj, norm, pair, span, splat, sqrt
+from rtsep.runtime.jit import Real1, Real2, Real3, Real4, Whole1, aligned, decay_per_step, kernel, zeros
+from rtsep.runtime.lanes import LANES, TINY, conj, maximum, norm, pair, span, splat, sqrt
 from rtsep.runtime.records import Record
 
 MEMORY_S = 2.7  # longer nulls a steady interferer more deeply, and a new one later
@@ -53,6 +53,7 @@ class Beams(NamedTuple):
     balance: Real1  # (bins,) evidence for the target over that for the rest
     agreement: Real1  # (bins,) squared cosine between the learnt direction and the geometry's
     learnt: Real3  # (mics, 2, LANES) scratch
+    ratios: Real2  # (outputs, LANES) scratch
 
 
 def make_beams(coherence: NDArray[np.complex128], outputs: int, step_s: float, located: bool = True) -> Beams:
@@ -74,6 +75,7 @@ def make_beams(coherence: NDArray[np.complex128], outputs: int, step_s: float, l
         balance=zeros(bins),
         agreement=zeros(bins),
         learnt=zeros(mics, 2, LANES),
+        ratios=zeros(outputs, LANES),
     )
 
 
@@ -117,6 +119,30 @@ def _solve_diffuse(beams: Beams, frame: MethodFrame, block: int) -> None:
 
 
 @kernel
+def _learn_directions(beams: Beams, frame: MethodFrame, block: int) -> None:
+    """Aim a beam for each output, at the target as that output's reference microphone hears them.
+
+    Each output's beam implies a ratio of target to rest, and the ears share the higher one. The far ear hears mostly
+    reflections, so by its own ratio it would take in too much from the near ear, and the level cue would shrink.
+    """
+    in_use, every, k, noise = frame.in_use, span(0), span(block * LANES), beams.adaptive.noise
+    highest = splat(TINY)
+    for output in range(frame.references.size):
+        target, reference = beams.target[output], frame.references[output]
+        prior = conj(frame.steering[reference, :, k]) * (TARGET_PRIOR * in_use.size)
+        power = target[reference, 0, k] + (frame.steering[reference, :, k] * prior).real + TINY
+        scale = 1 / power
+        for m in range(in_use.size):
+            beams.learnt[m, :, every] = (target[m, :, k] + frame.steering[m, :, k] * prior) * (scale * in_use[m])
+        set_direction(beams.adaptive, block, LEARNT + output, beams.learnt, 0)
+        beams.ratios[output, every] = power / (noise[LEARNT + output, k] * noise[LEARNT + output, k])
+        highest = maximum(highest, beams.ratios[output, every])
+    for output in range(frame.references.size):
+        noise[LEARNT + output, k] *= beams.ratios[output, every] / highest
+        beam_weights(beams.adaptive, block, LEARNT + output, frame.weights[output])
+
+
+@kernel
 def _solve_block(beams: Beams, frame: MethodFrame, block: int) -> None:
     in_use, every, k = frame.in_use, span(0), span(block * LANES)
     rest, field = beams.rest[block], beams.diffuse_field[block]
@@ -131,14 +157,7 @@ def _solve_block(beams: Beams, frame: MethodFrame, block: int) -> None:
         adaptive[row_start(m) + m, 0, every] += LOADING * rest_power
     factorise(adaptive)
     set_direction(beams.adaptive, block, STEERED, frame.steering, block * LANES)
-    for output in range(frame.references.size):
-        target, reference = beams.target[output], frame.references[output]
-        prior = conj(frame.steering[reference, :, k]) * (TARGET_PRIOR * in_use.size)
-        scale = 1 / (target[reference, 0, k] + (frame.steering[reference, :, k] * prior).real + TINY)
-        for m in range(in_use.size):
-            beams.learnt[m, :, every] = (target[m, :, k] + frame.steering[m, :, k] * prior) * (scale * in_use[m])
-        set_direction(beams.adaptive, block, LEARNT + output, beams.learnt, 0)
-        beam_weights(beams.adaptive, block, LEARNT + output, frame.weights[output])
+    _learn_directions(beams, frame, block)
     overlap, directions = pair(0.0, 0.0), beams.adaptive.directions[block]
     for m in range(in_use.size):
         overlap += conj(directions[STEERED, m, :, every]) * directions[LEARNT, m, :, every]
