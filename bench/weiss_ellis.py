@@ -160,7 +160,7 @@ def feature_departures(speech: list[np.ndarray], noise: list[list[np.ndarray]]) 
     rows = []
     for label, change in cases.items():
         with change:
-            training, test = map(frames_of, speech, noise)
+            training, test = map(frames_of, speech, noise, strict=True)
             rows.append([label, f"{accuracy(train_rvm(*training, 0, int), test):.1%}"])
     common.table(["Features", "Accuracy"], rows)
 

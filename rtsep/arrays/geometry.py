@@ -147,7 +147,7 @@ def spacings(positions: Floats) -> Floats:
 def _checked_positions(name: str, values: ArrayLike) -> Floats:
     try:
         positions = np.array(values, float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError(f"{name}: positions must be rows of numbers, x, y and z for each microphone.") from None
     if positions.ndim != 2 or positions.shape[1] not in (2, 3) or not len(positions):
         advice = " It looks transposed: use its .T." if positions.ndim == 2 and len(positions) in (2, 3) else ""

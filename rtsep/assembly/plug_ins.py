@@ -142,7 +142,7 @@ class PlugIns:
         return [*methods, *self._echo, *self._stages, *self._hearing_aid(config)]
 
     @property
-    def aid(self) -> "Aid | None":
+    def aid(self) -> Aid | None:
         return self._aid.state if self._aid else None
 
     def fade_in(self) -> None:

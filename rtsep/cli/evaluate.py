@@ -33,7 +33,7 @@ def _variants(config: Config, methods: str, varied: Sequence[str]) -> dict[str, 
     return variants
 
 
-def _scenes(paths: Sequence[Path], target: Path | None, rest: Sequence[Path], config: Config) -> Iterator["Scene"]:
+def _scenes(paths: Sequence[Path], target: Path | None, rest: Sequence[Path], config: Config) -> Iterator[Scene]:
     from rtsep.lab.recipe import read_recipe
     from rtsep.lab.scene import load_scene, recorded_scene, redescribed
     from rtsep.lab.simulate import simulate

@@ -32,7 +32,7 @@ class Remote:
         return self.ui or self.osc_port is not None or self.osc_out is not None
 
     @contextlib.contextmanager
-    def serving(self, session: "Session") -> Iterator[None]:
+    def serving(self, session: Session) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             if self.osc_port is not None or self.osc_out:
                 from rtsep.control.osc import serving_osc
@@ -49,7 +49,7 @@ class Remote:
             yield
 
     def play(
-        self, paths: Sequence[Path], config: Config, stages: Sequence[Any] = (), replay: "Replay | None" = None
+        self, paths: Sequence[Path], config: Config, stages: Sequence[Any] = (), replay: Replay | None = None
     ) -> None:
         """Loop a file until Ctrl-C."""
         from rtsep.control.playback import Playback

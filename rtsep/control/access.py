@@ -22,7 +22,7 @@ class Access:
     token: str | None
 
     @classmethod
-    def for_host(cls, host: str) -> "Access":
+    def for_host(cls, host: str) -> Access:
         return cls(host, None if host in LOOPBACK_NAMES else secrets.token_urlsafe(16))
 
     def refusal(self, target: str, hosts: list[str], origins: list[str]) -> str | None:

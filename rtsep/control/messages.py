@@ -142,6 +142,6 @@ def answer(session: Session, message: str | bytes) -> dict[str, Any] | None:
             raise InputError("Unknown request.")
     except (RtsepError, OSError) as error:
         return {"error": str(error)}
-    except (ValueError, TypeError, AttributeError, RecursionError):
+    except ValueError, TypeError, AttributeError, RecursionError:
         return {"error": "The request is malformed."}
     return None

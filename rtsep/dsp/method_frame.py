@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from rtsep.runtime.jit import Real1, Real2, Real3, Real4, Whole1, kernel
 from rtsep.runtime.lanes import LANES, conj, fill, pair, span
 from rtsep.runtime.native import shaped
 from rtsep.runtime.records import Record
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Moment(Record):
@@ -65,7 +63,7 @@ class MethodFrame(NamedTuple):
     dry: Real1  # (bins,) starts each frame at zero
 
 
-def split_complex(estimate: F) -> F:
+def split_complex[F: Callable[..., Any]](estimate: F) -> F:
     """Ask for each complex field as floats, with an axis of (real, imaginary) before the bins.
 
     That is how the pipeline holds them, because loops over bins then vectorise.

@@ -30,7 +30,7 @@ class Parameter:
         """As the user has last set it."""
         return float(self.record.value)
 
-    def __copy__(self) -> "Parameter":
+    def __copy__(self) -> Parameter:
         return Parameter(self.default, self.low, self.high, self.help)
 
 

@@ -109,7 +109,7 @@ class Recorder:
             self._write_changes()
             self._count, records = self._processor.records(self._count)
             self._tracks.write(self._count, records)
-        except (OSError, soundfile.LibsndfileError, AssertionError):  # soundfile asserts that a write was whole
+        except OSError, soundfile.LibsndfileError, AssertionError:  # soundfile asserts that a write was whole
             self.failure = f"Recording to {self.folder} stopped after {self.seconds:.1f} s: is the disk full?"
             log.warning("%s What was saved can be played.", self.failure)
             self.close()

@@ -30,7 +30,7 @@ def read_changes(path: Path, passed_over: Collection[str]) -> Replay:
             change = json.loads(line)
             settings = {name: value for name, value in change["set"].items() if name not in passed_over}
             changes.append(Change(int(change["sample"]), settings))
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
+        except ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError:
             if line.endswith("\n") and line.strip():  # a kill may leave the last line unfinished
                 raise InputError(f"{path} is damaged at {line[:60]!r}.") from None
     return changes

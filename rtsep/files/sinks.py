@@ -66,7 +66,7 @@ def creating_audio(path: Path, shape: Shape, metadata: Metadata, unrepeatable: b
                     is_worth_keeping = unrepeatable and (is_worth_keeping or bool(block.any()))
 
                 yield watched
-        except (RtsepError, OSError):
+        except RtsepError, OSError:
             if is_worth_keeping:
                 kept = partial.rename(partial.with_name(partial.name.replace(".partial", ".unfinished")))
                 log.warning("What was written until then is in %s.", kept)

@@ -112,7 +112,7 @@ def _measure(state: Awareness, frame: MethodFrame) -> None:
         state.tone[place] = (1 - state.smoothing) * state.tone[place] + weight * state.strongest[place]
 
 
-def make_awareness(setup: "Setup") -> Awareness:
+def make_awareness(setup: Setup) -> Awareness:
     places = len(OCTAVE_EDGES) + 2
     return Awareness(
         step_s=setup.step_s,

@@ -24,17 +24,17 @@ NO_LOSS_DB_HL = 15.0  # an ear with no threshold above this hears normally
 Rule = Callable[[Floats], Floats]  # from band levels (bands, levels) in dB SPL to gains
 
 
-def is_calibrated(config: "Config") -> bool:
+def is_calibrated(config: Config) -> bool:
     if (config.input_full_scale_db_spl is None) != (config.output_full_scale_db_spl is None):
         raise InputError("Give both input_full_scale_db_spl and output_full_scale_db_spl, or neither.")
     return config.input_full_scale_db_spl is not None
 
 
-def full_scale_db(config: "Config") -> float:
+def full_scale_db(config: Config) -> float:
     return config.input_full_scale_db_spl or ASSUMED_FULL_SCALE_DB
 
 
-def written_out(config: "Config") -> dict[str, Any]:
+def written_out(config: Config) -> dict[str, Any]:
     """The fitting's settings with what their files hold, and of a file of listeners, only the one in use."""
     settings = {"audiogram": config.audiogram, "listener": None, "gains": config.gains}
     if values.names_file(config.audiogram):
@@ -66,7 +66,7 @@ def _table_rules(source: object) -> list[Rule | None]:
     return rules
 
 
-def _rules(config: "Config") -> list[Rule | None]:
+def _rules(config: Config) -> list[Rule | None]:
     """Left and right, with None for an ear that is not fitted."""
     if config.gains is not None:
         return _table_rules(config.gains)
@@ -79,7 +79,7 @@ def _rules(config: "Config") -> list[Rule | None]:
     ]
 
 
-def insertion_gains(config: "Config", levels_db: Floats) -> Floats:
+def insertion_gains(config: Config, levels_db: Floats) -> Floats:
     """Capped gains (left and right, bands, levels), for band levels (bands, levels) in dB SPL."""
     rules = [rule or np.zeros_like for rule in _rules(config)]
     needed_db = max(rule(speech_levels()[:, None])[CENTRES_HZ <= JUDGED_UP_TO_HZ].max() for rule in rules)
@@ -92,12 +92,12 @@ def insertion_gains(config: "Config", levels_db: Floats) -> Floats:
     return np.minimum([rule(levels_db) for rule in rules], config.max_gain_db)
 
 
-def calibration_db(config: "Config") -> float:
+def calibration_db(config: Config) -> float:
     """The gain from input to output samples at which sound leaves as loud as it came."""
     return full_scale_db(config) - (config.output_full_scale_db_spl or 0) if is_calibrated(config) else 0.0
 
 
-def digital_gains(config: "Config", levels_db_fs: Floats) -> Floats:
+def digital_gains(config: Config, levels_db_fs: Floats) -> Floats:
     """Gains (outputs, bands, levels) from input to output samples, for band levels (levels,) in dB FS."""
     gains_db = insertion_gains(config, np.tile(levels_db_fs + full_scale_db(config), (CENTRES_HZ.size, 1)))
     if not config.binaural:
@@ -108,7 +108,7 @@ def digital_gains(config: "Config", levels_db_fs: Floats) -> Floats:
     return gains_db + calibration_db(config)
 
 
-def gain_table(config: "Config") -> dict[str, Floats]:
+def gain_table(config: Config) -> dict[str, Floats]:
     """Gains by band for each ear and, if they depend on it, for soft, normal and loud speech."""
     gains_db = insertion_gains(config, np.transpose([speech_levels(level_db) for level_db in SPEECH_DB_SPL.values()]))
     if not np.ptp(gains_db, axis=2).any():

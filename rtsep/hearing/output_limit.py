@@ -35,7 +35,7 @@ def _greatest_db_spl(given: object) -> Floats:
     return np.outer([levels_db[0], levels_db[-1]], np.ones(CENTRES_HZ.size))
 
 
-def greatest_db_fs(config: "Config") -> Floats:
+def greatest_db_fs(config: Config) -> Floats:
     """(outputs, bands). A single output may go to either ear."""
     if not is_calibrated(config):
         if config.max_output_db_spl is not None:
@@ -46,6 +46,6 @@ def greatest_db_fs(config: "Config") -> Floats:
     return levels_db if config.binaural else levels_db.min(0, keepdims=True)
 
 
-def ceilings(config: "Config") -> Floats:
+def ceilings(config: Config) -> Floats:
     """The largest sample of the left and the right output: the peak of a tone at that ear's greatest level."""
     return 10 ** (np.minimum(greatest_db_fs(config).max(1) + SINE_PEAK_DB, config.ceiling_db)[[0, -1]] / 20)

@@ -50,7 +50,7 @@ class Device:
         """One device often shows under several host APIs."""
         return next((rank for rank, api in enumerate(QUICKEST_FIRST) if api in self.host_api), len(QUICKEST_FIRST))
 
-    def shares_clock_with(self, other: "Device") -> bool:
+    def shares_clock_with(self, other: Device) -> bool:
         if self.host_api == other.host_api and "JACK" in self.host_api:
             return True
         return self.index == other.index and self.name not in SOUND_SERVERS

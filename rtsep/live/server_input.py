@@ -35,7 +35,7 @@ def _listed(kind: str) -> list[Any]:
     """Empty if there is no server to ask."""
     try:
         return list(json.loads(pactl("--format=json", "list", kind)))
-    except (DeviceError, ValueError):
+    except DeviceError, ValueError:
         return []
 
 

@@ -62,7 +62,7 @@ class Tally:
     histogram: NDArray[np.int64] = field(default_factory=lambda: meter.make_meter(1).histogram)
     dropouts: collections.Counter[str] = field(default_factory=collections.Counter)
 
-    def plus(self, stream: Stream) -> "Tally":
+    def plus(self, stream: Stream) -> Tally:
         route, dropouts = stream.route, self.dropouts.copy()
         dropouts.update(stream.dropouts())
         busy_ns = sum(int(each.counts.busy_ns) for each in (route.input_meter, route.output_meter, route.worker_meter))

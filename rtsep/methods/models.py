@@ -82,11 +82,11 @@ def shipped_name(kind: str, array: MicArray) -> str:
     return "learned-worn" if kind == "learned" and array.at_both_ears else kind
 
 
-def own_models(config: "Config") -> dict[str, Path]:
+def own_models(config: Config) -> dict[str, Path]:
     """The files that the settings name, by their kind."""
     return {kind_of(Path(path)): Path(path) for path in (config.model, config.gmm) if path is not None}
 
 
-def model_for(config: "Config", kind: str, shapes: Shapes, array: MicArray = ONE_MICROPHONE) -> Arrays:
+def model_for(config: Config, kind: str, shapes: Shapes, array: MicArray = ONE_MICROPHONE) -> Arrays:
     path = own_models(config).get(kind)
     return read_model(path, kind, shapes) if path else shipped_model(shipped_name(kind, array))

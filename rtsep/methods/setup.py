@@ -22,7 +22,7 @@ class Setup:
     Its attribute `config` holds the settings at the start.
     """
 
-    config: "Config"
+    config: Config
     layout: Layout
 
     @property

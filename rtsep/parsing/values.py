@@ -22,7 +22,7 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
             if isinstance(value, bool)
             else float(value.replace("\u2212", "-") if isinstance(value, str) else value)
         )
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         result = math.nan
     if not math.isfinite(result):
         raise InputError(f"{name} is {str(value)[:40]!r}, but must be a number, with no unit and a point for decimals.")

@@ -9,7 +9,7 @@ import gc
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, cast
 
 import numba
 import numpy as np
@@ -22,8 +22,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from rtsep.runtime import uncompiled
 from rtsep.runtime.cache import CheckedCacheFile, cache_folder
 from rtsep.runtime.parts import Kernel, PartCompiler
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # The type and rank in each alias let handles.py derive a state's machine layout from its annotations.
 Real1 = Annotated[NDArray[np.float32], np.float32, 1]
@@ -58,7 +56,7 @@ def _compile_with(decorator: Callable[..., Any], function: Any, folder: Path | N
             numba.config.CACHE_DIR, caching.IndexDataCacheFile = previous
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function for the audio thread. Anything that would allocate is a compile error.
 
     Kernels may call only other kernels: anything else could allocate unseen. A user's kernel has its indices checked.
@@ -71,7 +69,7 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """A small function that kernels use in their inner loops. Called from Python, it stays Python."""
     return cast(F, register_jitable(forceinline=True, pipeline_class=PartCompiler, **OPTIONS)(function))
 

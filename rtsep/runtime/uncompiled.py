@@ -12,8 +12,8 @@ from numba.core.typing.ctypes_utils import to_ctypes
 
 LANES = 16
 
-handles: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()  # by address
-_functions: "weakref.WeakValueDictionary[int, CFunction]" = weakref.WeakValueDictionary()
+handles: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by address
+_functions: weakref.WeakValueDictionary[int, CFunction] = weakref.WeakValueDictionary()
 
 
 class Span(NamedTuple):

@@ -108,7 +108,7 @@ def rattle(rng: Rng, samples: int) -> Sound:
 
 def hum(rng: Rng, samples: int) -> Sound:
     """The mains with a few of its harmonics, or steady whines, over a faint hiss."""
-    pitches_hz = rng.choice([50, 60, 100, 120]) * np.arange(1, rng.choice([2, 2, 5, 30]))
+    pitches_hz = rng.choice([50, 60, 100, 120]) * np.arange(1.0, rng.choice([2, 2, 5, 30]))
     pitches_hz = 2 ** rng.uniform(5, 12.95, rng.integers(1, 4)) if rng.random() < 0.5 else pitches_hz
     time_s, sound = np.arange(samples) / RATE_HZ, np.zeros(samples, np.float32)
     for pitch_hz, amplitude in zip(pitches_hz, _timbre(rng, pitches_hz.size), strict=True):

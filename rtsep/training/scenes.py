@@ -39,7 +39,7 @@ class Example(NamedTuple):
     early: Signals  # the wanted output at each reference microphone
     level: float  # of the references, before any echo
 
-    def from_mid_word(self, rng: Rng, samples: int) -> "Example":
+    def from_mid_word(self, rng: Rng, samples: int) -> Example:
         """An excerpt that starts on the wanted sound or just before, as a trimmed file does. Else noise comes first."""
         power = np.square(self.early[0, :-samples], dtype=float) + 1e-20
         lead = int(max(rng.uniform(-0.5, 0.7), 0) * RATE_HZ)

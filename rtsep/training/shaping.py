@@ -1,7 +1,6 @@
 """The types of training's signals, and random shapes to give them."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 import scipy.fft
@@ -13,14 +12,13 @@ RATE_HZ = 16_000
 
 Sound = NDArray[np.float32]
 Rng = np.random.Generator
-T = TypeVar("T")
 
 
-def one_of(rng: Rng, choices: Sequence[T]) -> T:
+def one_of[T](rng: Rng, choices: Sequence[T]) -> T:
     return choices[int(rng.integers(len(choices)))]
 
 
-def by_chance(rng: Rng, chances: dict[T, float]) -> T:
+def by_chance[T](rng: Rng, chances: dict[T, float]) -> T:
     return list(chances)[rng.choice(len(chances), p=np.divide(list(chances.values()), sum(chances.values())))]
 
 

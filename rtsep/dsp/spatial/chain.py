@@ -57,7 +57,7 @@ def make_spatial(
 
 @inline
 def _can_locate(spatial: Spatial, levels: Levels) -> bool:
-    return not math.isnan(spatial.start_deg) and levels.in_use.sum() > 1
+    return not math.isnan(spatial.start_deg) and bool(levels.in_use.sum() > 1)
 
 
 @kernel

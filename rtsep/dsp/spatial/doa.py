@@ -138,7 +138,7 @@ def make_localiser(
         ring_scores=zeros(rows, rings),
         error_deg=aligned(error_deg),
         aliases=aligned(aliases),
-        usable=aligned(usable if tuning.weigh_bins else aliases <= max(UNALIASED, aliases.min())),
+        usable=aligned(usable if tuning.weigh_bins else aliases <= np.maximum(UNALIASED, aliases.min())),
         pull=aligned(tuning.alias_pull * np.minimum(aliases - 1, 1)),
         unit=zeros(mics, 2, bins),
         responses=zeros(len(strides), rows + 2, LANES),

@@ -63,7 +63,7 @@ def _drive_beams(estimator: MaskEstimator, beams: Beams, frame: MethodFrame, sta
 
 
 @kernel
-def _estimate_array(learned: "Learned", frame: MethodFrame, stale: bool) -> None:
+def _estimate_array(learned: Learned, frame: MethodFrame, stale: bool) -> None:
     beams, bins = learned.beams, frame.gain.size
     estimator = learned.everyone if frame.now.everyone else learned.one_talker
     inputs = estimator.features
@@ -89,7 +89,7 @@ def _estimate_array(learned: "Learned", frame: MethodFrame, stale: bool) -> None
 
 
 @kernel
-def _estimate_mono(learned: "Learned", frame: MethodFrame) -> None:
+def _estimate_mono(learned: Learned, frame: MethodFrame) -> None:
     estimator = learned.mono
     pass_references(frame.weights, frame.references)
     describe_mono(estimator.features, learned.beam, learned.output_place, frame, learned.history)
