@@ -50,6 +50,31 @@ class Statistics(Record):
     stale: bool = True  # they are of another talker, or from before a time with one microphone
 
 
+class Learned(NamedTuple):
+    output_place: float  # where in the frame the output is taken from, 0 to 1
+    statistics: Statistics
+    beams: Beams
+    beam: Real3  # (1, 2, bins + 2 * EDGE) the spectrum that the gain is for
+    voice: VoiceHistory
+    history: MonoHistory
+    one_talker: MaskEstimator
+    everyone: MaskEstimator
+    mono: MaskEstimator  # also serves an array that has one microphone left
+
+    @split_complex
+    @kernel
+    def estimate(self, frame: MethodFrame) -> None:
+        statistics, alone = self.statistics, frame.now.microphones < 2
+        statistics.stale |= frame.now.restart or alone
+        if not frame.now.scale:  # digital silence teaches nothing
+            return
+        if alone:
+            _estimate_mono(self, frame)
+        else:
+            _estimate_array(self, frame, statistics.stale)
+            statistics.stale = False
+
+
 @kernel
 def _drive_beams(estimator: MaskEstimator, beams: Beams, frame: MethodFrame, stale: bool) -> None:
     """Run an array's network, and give its mask back to the beams."""
@@ -95,31 +120,6 @@ def _estimate_mono(learned: Learned, frame: MethodFrame) -> None:
     describe_mono(estimator.features, learned.beam, learned.output_place, frame, learned.history)
     infer(estimator.network, estimator.features)
     copy(estimator.network.outputs[GAIN, : frame.gain.size], frame.gain)
-
-
-class Learned(NamedTuple):
-    output_place: float  # where in the frame the output is taken from, 0 to 1
-    statistics: Statistics
-    beams: Beams
-    beam: Real3  # (1, 2, bins + 2 * EDGE) the spectrum that the gain is for
-    voice: VoiceHistory
-    history: MonoHistory
-    one_talker: MaskEstimator
-    everyone: MaskEstimator
-    mono: MaskEstimator  # also serves an array that has one microphone left
-
-    @split_complex
-    @kernel
-    def estimate(self, frame: MethodFrame) -> None:
-        statistics, alone = self.statistics, frame.now.microphones < 2
-        statistics.stale |= frame.now.restart or alone
-        if not frame.now.scale:  # digital silence teaches nothing
-            return
-        if alone:
-            _estimate_mono(self, frame)
-        else:
-            _estimate_array(self, frame, statistics.stale)
-            statistics.stale = False
 
 
 def shapes_of(kind: str) -> Shapes:
