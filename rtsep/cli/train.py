@@ -48,7 +48,6 @@ def command() -> None:
 )
 @click.option("--learning-rate", type=click.FloatRange(1e-6, 0.1), help="At its peak. By default, lower to fine-tune.")
 @click.option("--threads", type=click.IntRange(1), help="By default, PyTorch's choice.")
-@click.option("--gpu", is_flag=True, help="Learn on an NVIDIA GPU, in larger batches. Give --workers too.")
 @click.option("--workers", type=click.IntRange(0), default=0, help="Record the scenes in this many more processes.")
 def learned(
     speech: tuple[Path, ...],
@@ -66,7 +65,6 @@ def learned(
     steps: int | None,
     learning_rate: float | None,
     threads: int | None,
-    gpu: bool,
     workers: int,
 ) -> None:
     """The network of the default method. Run the same command again to carry on from its checkpoint."""
@@ -75,7 +73,7 @@ def learned(
     from rtsep.arrays.heads import Measured
     from rtsep.files.audio import audio_files
     from rtsep.methods.models import shipped_model, shipped_name
-    from rtsep.training.learned import PACES, Job, starting_weights, train
+    from rtsep.training.learned import Job, starting_weights, train
     from rtsep.training.recipes import RECIPES
     from rtsep.training.scenes import World
     from rtsep.training.sounds import Sounds, find_speakers, split_speakers
@@ -84,8 +82,6 @@ def learned(
     check_writable(out)
     torch.set_num_threads(threads or torch.get_num_threads())
     own, heads = load_array(array) if array else None, [load_array(path) for path in head]
-    if gpu and not torch.cuda.is_available():
-        raise InputError("--gpu needs an NVIDIA GPU, and a build of PyTorch for CUDA. This PyTorch finds none.")
     if worn and (mono or everyone):
         raise InputError("--worn is for a chosen talker, so it goes with neither --mono nor --everyone.")
     if mono and everyone:
@@ -96,14 +92,14 @@ def learned(
         raise InputError("--head takes SOFA files with two receivers. For any other array, use --array.")
     name = "learned-mono" if mono else "learned-everyone" if everyone else "learned-worn" if worn else "learned"
     name = shipped_name(name, own) if own else name
-    recipe, device = RECIPES[name], "cuda" if gpu else "cpu"
+    recipe = RECIPES[name]
     weights = starting_weights(start_from, recipe.kind) if start_from else shipped_model(name) if own else None
     noises = [audio_files(folder) for folder in noise]
     responses = audio_files(rooms) if rooms else []
     speakers, held_out = split_speakers(speech)
     training = World(Sounds(speakers, noises, find_speakers(song)), heads, responses, own)
     validation = training._replace(sounds=Sounds(held_out, noises))
-    steps = steps or (FINE_TUNING_STEPS if weights else recipe.clips // PACES[device].batch_clips)
+    steps = steps or (FINE_TUNING_STEPS if weights else recipe.steps)
     job = Job(
         recipe=recipe,
         training=training,
@@ -113,7 +109,6 @@ def learned(
         seed=seed,
         start_from=weights,
         learning_rate=learning_rate,
-        device=device,
         workers=workers,
     )
 

@@ -17,19 +17,18 @@ ALLOWED_DB, LOUD_SHARE = 5.0, 0.01  # that a voice may be turned down by, in fra
 
 
 @functools.cache
-def _synthesis(timing: Timing, device: torch.device) -> Tensor:
+def _synthesis(timing: Timing) -> Tensor:
     """From a flattened spectrum (2, BINS) to the windowed end of its frame."""
     phase = (
         2 * np.pi * np.outer(np.arange(BINS) + 0.5, np.arange(timing.size - timing.overlap, timing.size)) / timing.size
     )
-    waves = np.vstack([np.cos(phase), -np.sin(phase)]) * windows(timing)[1] * 2 / timing.size
-    return torch.tensor(waves, dtype=torch.float32, device=device)
+    return torch.tensor(np.vstack([np.cos(phase), -np.sin(phase)]) * windows(timing)[1] * 2 / timing.size).float()
 
 
 @functools.cache
-def _third_octaves(device: torch.device) -> Tensor:
+def _third_octaves() -> Tensor:
     band = np.rint(3 * np.log2(np.maximum(np.fft.rfftfreq(512, 1 / RATE_HZ), 1) / 150))
-    return torch.tensor(band[:, None] == np.arange(15), dtype=torch.float32, device=device)
+    return torch.tensor(band[:, None] == np.arange(15)).float()
 
 
 def _filtered(gain: Tensor, dry: Tensor, inputs: Tensor) -> Tensor:
@@ -40,14 +39,14 @@ def _filtered(gain: Tensor, dry: Tensor, inputs: Tensor) -> Tensor:
 
 def _synthesised(spectra: Tensor, timing: Timing) -> Tensor:
     """(clips, frames, hops, 2, BINS) to (clips, samples)."""
-    pieces = (spectra.flatten(3).flatten(1, 2) @ _synthesis(timing, spectra.device).to(spectra.dtype)).float()
+    pieces = (spectra.flatten(3).flatten(1, 2) @ _synthesis(timing).to(spectra.dtype)).float()
     shifted = (nn.functional.pad(piece, (0, 0, n, -n)) for n, piece in enumerate(pieces.split(timing.hop, 2)))
     return functools.reduce(torch.add, shifted).flatten(1)
 
 
 def _spectrum(sound: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Real part, imaginary part and power, scaled so that white noise of unit power has unit power."""
-    window = torch.hann_window(WINDOW, device=sound.device)
+    window = torch.hann_window(WINDOW)
     spectrum = torch.fft.rfft(sound.unfold(1, WINDOW, HOP) * (window / window.norm()), 512)
     real, imag = (part.contiguous() for part in torch.view_as_real(spectrum).unbind(-1))
     return real, imag, real * real + imag * imag + 1e-7
@@ -55,7 +54,7 @@ def _spectrum(sound: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def _estoi(power: Tensor, wanted_power: Tensor) -> Tensor:
     def patterns(power: Tensor) -> Tensor:
-        segments = (power @ _third_octaves(power.device)).sqrt().unfold(1, SEGMENT, 3)
+        segments = (power @ _third_octaves()).sqrt().unfold(1, SEGMENT, 3)
         for axis in (3, 2):
             segments = segments - segments.mean(axis, keepdim=True)
             segments = segments * (segments.square().sum(axis, keepdim=True) + 1e-6).rsqrt()

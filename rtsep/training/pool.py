@@ -23,9 +23,9 @@ class Batch(NamedTuple):
 class _Shelf:
     """Scenes of one latency. A new one replaces the oldest."""
 
-    def __init__(self, like: Clips, capacity: int, state_size: int, device: torch.device) -> None:
-        self.clips = Clips(*(torch.empty(capacity, *part.shape, dtype=part.dtype, device=device) for part in like))
-        self.states = torch.zeros(capacity, state_size, device=device)
+    def __init__(self, like: Clips, capacity: int, state_size: int) -> None:
+        self.clips = Clips(*(torch.empty(capacity, *part.shape, dtype=part.dtype) for part in like))
+        self.states = torch.zeros(capacity, state_size)
         self.next_clip = np.zeros(capacity, np.int64)
         self.added = 0
 
@@ -34,18 +34,18 @@ class _Shelf:
 
 
 class Pool:
-    def __init__(self, capacities: dict[int, int], state_size: int, device: torch.device) -> None:
+    def __init__(self, capacities: dict[int, int], state_size: int) -> None:
         """`capacities` are in scenes, for each latency."""
-        self._capacities, self._state_size, self._device = capacities, state_size, device
+        self._capacities, self._state_size = capacities, state_size
         self._shelves: dict[int, _Shelf] = {}
 
     def add(self, latency_ms: int, scene: Clips) -> None:
         if latency_ms not in self._shelves:
-            self._shelves[latency_ms] = _Shelf(scene, self._capacities[latency_ms], self._state_size, self._device)
+            self._shelves[latency_ms] = _Shelf(scene, self._capacities[latency_ms], self._state_size)
         shelf = self._shelves[latency_ms]
         place = shelf.added % len(shelf.next_clip)
         for stored, part in zip(shelf.clips, scene, strict=True):
-            stored[place].copy_(part, non_blocking=True)
+            stored[place] = part
         shelf.next_clip[place] = 0
         shelf.added += 1
 
@@ -54,9 +54,7 @@ class Pool:
         latency_ms = by_chance(rng, {latency_ms: len(shelf) for latency_ms, shelf in self._shelves.items()})
         shelf = self._shelves[latency_ms]
         chosen, length = np.resize(rng.permutation(len(shelf)), count), shelf.clips.wanted.shape[1]
-        scenes, turns = torch.from_numpy(np.stack([chosen, shelf.next_clip[chosen]])).to(
-            self._device, non_blocking=True
-        )
+        scenes, turns = torch.from_numpy(chosen), torch.from_numpy(shelf.next_clip[chosen])
         shelf.next_clip[chosen] = (shelf.next_clip[chosen] + 1) % length
         carries_on = (turns > 0) & (turns < length - 1)  # a scene's last clip is a take of its own
         clips = Clips(*(stored[scenes, turns] for stored in shelf.clips))

@@ -17,7 +17,7 @@ class Recipe(NamedTuple):
     size: Size
     example: Callable[[Rng, World], Example]
     latencies_ms: dict[int, float]  # and each one's share of the scenes
-    clips: int  # that the shipped model learnt from, with repeats
+    steps: int  # that the shipped model had
 
 
 RECIPES = {
@@ -26,27 +26,27 @@ RECIPES = {
         size=Size(lines=LINES, channels=24, width=48, context=16, wide=64, depth=1),
         example=one_talker_example,
         latencies_ms=LATENCIES_MS,
-        clips=540_000,
+        steps=90_000,
     ),
     "learned-worn": Recipe(
         kind="learned",
         size=Size(lines=LINES, channels=24, width=48, context=16, wide=64, depth=2),
         example=functools.partial(one_talker_example, worn_share=1.0),
         latencies_ms=WORN_LATENCIES_MS,
-        clips=540_000,
+        steps=90_000,
     ),
     "learned-everyone": Recipe(
         kind="learned-everyone",
         size=Size(lines=LINES, channels=24, width=40, context=8, wide=64, depth=1),
         example=everyone_example,
         latencies_ms=LATENCIES_MS,
-        clips=528_000,
+        steps=88_000,
     ),
     "learned-mono": Recipe(
         kind="learned-mono",
         size=Size(lines=LINES, channels=24, width=64, context=16, wide=128, depth=2),
         example=mono_example,
         latencies_ms=LATENCIES_MS,
-        clips=420_000,
+        steps=70_000,
     ),
 }

@@ -49,7 +49,7 @@ def test_the_pool_plays_each_scene_in_order_with_its_own_state():
     from rtsep.training.pool import Pool
     from rtsep.training.recording import Clips
 
-    pool, rng, drawn = Pool({32: 8, 5: 6}, 1, torch.device("cpu")), np.random.default_rng(0), defaultdict(list)
+    pool, rng, drawn = Pool({32: 8, 5: 6}, 1), np.random.default_rng(0), defaultdict(list)
     for latency_ms, count in {32: 10, 5: 6}.items():
         for number in range(count):
             labels = torch.tensor([[latency_ms, number, turn] for turn in range(4)])
