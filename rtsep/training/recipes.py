@@ -33,20 +33,20 @@ RECIPES = {
         size=Size(lines=LINES, channels=24, width=48, context=16, wide=64, depth=2),
         example=functools.partial(one_talker_example, worn_share=1.0),
         latencies_ms=WORN_LATENCIES_MS,
-        steps=90_000,
+        steps=119_000,
     ),
     "learned-everyone": Recipe(
         kind="learned-everyone",
         size=Size(lines=LINES, channels=24, width=40, context=8, wide=64, depth=1),
         example=everyone_example,
         latencies_ms=LATENCIES_MS,
-        steps=88_000,
+        steps=97_000,
     ),
     "learned-mono": Recipe(
         kind="learned-mono",
         size=Size(lines=LINES, channels=24, width=64, context=16, wide=128, depth=2),
         example=mono_example,
         latencies_ms=LATENCIES_MS,
-        steps=70_000,
+        steps=95_000,
     ),
 }
