@@ -32,7 +32,9 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:
         rate = self.param_groups[0]["lr"]
         for matrix in self.param_groups[0]["params"]:
-            momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
+            if not self.state[matrix]:
+                self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+            momentum = self.state[matrix]["momentum"]
             momentum.lerp_(matrix.grad, 1 - MOMENTUM)
             step = _orthogonalised(matrix.grad.lerp(momentum, MOMENTUM))
             matrix.mul_(1 - rate * WEIGHT_DECAY).sub_(step, alpha=rate * ADAM_RMS * max(matrix.shape) ** 0.5)

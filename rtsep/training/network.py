@@ -110,7 +110,7 @@ def _kernel_layout(weights: dict[str, Tensor], size: Size) -> dict[str, Tensor]:
 
 
 def export(network: MaskNetwork) -> Arrays:
-    weights = {name: value.float() for name, value in network.state_dict().items()}
+    weights = network.state_dict()
     for name in [name for name in weights if "bias_ih" in name]:
         weights[name] = weights[name] + weights[name.replace("bias_ih", "bias_hh")]
     return {name: np.array(value.numpy()) for name, value in _kernel_layout(weights, network.size).items()}
